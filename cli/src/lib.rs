@@ -1,0 +1,1 @@
+//! Billing inbox, usage gate and meter on one ledger: the command line.

@@ -1,0 +1,1 @@
+//! Applies stored events, triggered by SQS.

@@ -1,0 +1,1 @@
+//! Accounts, holds, spends, grants and usage.

@@ -1,0 +1,1 @@
+//! Proves and repairs counters and meters against the ledger.

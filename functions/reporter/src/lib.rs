@@ -1,0 +1,1 @@
+//! Reports usage to the provider's meters.

@@ -1,0 +1,1 @@
+//! Ends lapsed holds and queues due events.

@@ -1,0 +1,1 @@
+//! What every Tallyhold function needs: settings, secrets, logs, authorization and error replies.

@@ -1,0 +1,1 @@
+//! Tallyhold's Stripe and Kinde adapters.

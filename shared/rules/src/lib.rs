@@ -1,0 +1,1 @@
+//! Tallyhold's decisions as pure functions.

@@ -1,0 +1,1 @@
+//! Tallyhold's use cases: load, decide, commit.

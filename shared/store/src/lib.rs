@@ -1,0 +1,1 @@
+//! Tallyhold's DynamoDB table and SQS queue.
