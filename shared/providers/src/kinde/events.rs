@@ -1,0 +1,62 @@
+//! Kinde's events as neutral facts. Most of their payloads are undocumented, so little is required of them.
+
+use serde_json::Value;
+use tallyhold_rules::billing::{Fact, KindeChange, KindeFact, News, PaymentFact, Skip};
+use tallyhold_rules::event::{Envelope, EventId};
+use tallyhold_rules::ids::quoted;
+use tallyhold_rules::{CustomerRef, Key, Provider};
+
+use super::{instant, time};
+use crate::DeliveryError::{self, NoEvent};
+use crate::fields::{self, odd};
+
+/// Access and ID tokens are signed with the same keys, and users hold them.
+const SIGN_IN_CLAIMS: [&str; 5] = ["sub", "aud", "azp", "gty", "scp"];
+
+pub(super) fn envelope(claims: &Value, delivery_id: Option<&str>) -> Result<Envelope, DeliveryError> {
+    if SIGN_IN_CLAIMS.iter().any(|claim| claims.get(claim).is_some()) {
+        return Err(NoEvent("it is an access or ID token"));
+    }
+    let kind = fields::event_type(&claims["type"]).ok_or(NoEvent("it has no type"))?;
+    let key = [claims["event_id"].as_str(), delivery_id].into_iter().flatten().find_map(fields::key_for);
+    Ok(Envelope {
+        id: EventId { provider: Provider::Kinde, key: key.ok_or(NoEvent("it has no event_id"))? },
+        kind,
+        occurred_at: time(&claims["event_timestamp"]).or_else(|| time(&claims["timestamp"])),
+        payload: claims.to_string(),
+    })
+}
+
+pub fn fact(claims: &Value, event: &Key) -> Result<Fact, Skip> {
+    let kind = claims["type"].as_str().unwrap_or_default();
+    let (change, is_paid) = match kind.strip_prefix("customer.") {
+        Some("plan_changed" | "plan_assigned" | "agreement_created") => (Some(KindeChange::Given), None),
+        Some("agreement_cancelled") => (Some(KindeChange::Cancelled), None),
+        Some("payment_succeeded") => (None, Some(true)),
+        Some("payment_failed" | "invoice_overdue") => (None, Some(false)),
+        _ => return Err(Skip::Irrelevant(format!("there is no handler for {}", quoted(kind)))),
+    };
+    let data = &claims["data"];
+    let id = fields::id(&data["customer_id"]).ok_or_else(|| odd("data.customer_id"))?;
+    let at = instant(&claims["event_timestamp"]).or_else(|| instant(&claims["timestamp"]));
+    let at_ns = at.and_then(|at| at.timestamp_nanos_opt()).ok_or_else(|| odd("event_timestamp"))?;
+    let is_organization = match data["customer_type"].as_str() {
+        Some(customer_type) => customer_type != "user",
+        None => data["org_code"].is_string(),
+    };
+    let owner = if is_organization { "org_code" } else { "user_id" };
+    let plan_key = [&data["plan"]["key"], &data["plan"]["code"], &data["plan_code"]].into_iter().find_map(fields::name);
+    let news = News::Kinde {
+        named: fields::account(&data[owner], &format!("data.{owner}"))?,
+        fact: change.map(|change| KindeFact {
+            id: event.clone(),
+            at_ns,
+            plan_key: plan_key.filter(|_| change == KindeChange::Given).map(str::to_owned),
+            change,
+            agreement: fields::id(&data["agreement_id"]).or_else(|| fields::id(&data["agreement"])),
+            plan: None,
+        }),
+        payment: is_paid.map(|is_ok| PaymentFact { at_ns, is_ok }),
+    };
+    Ok(Fact::Subscription { customer: CustomerRef { provider: Provider::Kinde, id: id.clone() }, id, news })
+}

@@ -1,0 +1,13 @@
+//! Stripe.
+
+mod api;
+mod events;
+mod meters;
+mod signature;
+mod subscription;
+
+pub use api::{Listing, StripeApi};
+pub use events::{checkout, envelope, fact, lists_only_some_items};
+pub use meters::StripeMeter;
+pub use signature::{sign, verify};
+pub use subscription::{fetched, named_account};

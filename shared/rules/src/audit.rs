@@ -1,0 +1,136 @@
+//! Sums the ledger and the holds against the counters, in constant memory, while writes go on.
+//!
+//! Each counter is read first, with its sequence number. Only entries up to that number are added, so later
+//! writes change neither side. The whole state can be stored and taken up again.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::account::Account;
+use crate::commands::Repair;
+use crate::counters::{CycleTally, Shard, ShardId, Tally};
+use crate::entry::Entry;
+use crate::hold::Hold;
+use crate::{AccountId, Time};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    Account(Repair),
+    Shard { id: ShardId, after_rebuilds: u32, change: Tally, lost_through: Option<u64> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Audit {
+    pub account: AccountId,
+    pub rebuilds: u32,
+    seq: u64,
+    /// Each is the sum so far less the counter, so it ends at 0 when they agree.
+    credits: BTreeMap<String, i64>,
+    held: BTreeMap<String, Option<i64>>,
+    findings: Vec<Finding>,
+}
+
+impl Audit {
+    pub fn begin(account: &Account) -> Audit {
+        let balances = || account.gated.iter().map(|(feature, balance)| (feature.clone(), balance));
+        Audit {
+            account: account.id.clone(),
+            rebuilds: account.rebuilds,
+            seq: account.seq,
+            credits: balances().map(|(feature, balance)| (feature, -balance.credits.total())).collect(),
+            held: balances().map(|(feature, balance)| (feature, Some(-balance.held))).collect(),
+            findings: Vec::new(),
+        }
+    }
+
+    pub fn add_entry(&mut self, cycle: &mut CycleAudit, entry: &Entry) {
+        let Some(feature) = &entry.feature else { return };
+        if let Some(number) = entry.shard {
+            let sums = cycle.shards.entry(feature.clone()).or_default().entry(number).or_default();
+            if entry.seq <= sums.seq {
+                sums.difference = sums.difference + entry.tally;
+            }
+            (sums.total, sums.last_seq) = (sums.total + entry.tally, sums.last_seq.max(entry.seq));
+            return;
+        }
+        if entry.seq <= self.seq {
+            *self.credits.entry(feature.clone()).or_default() += entry.credits;
+        }
+        if entry.seq <= cycle.seq {
+            let difference = cycle.gated.entry(feature.clone()).or_default();
+            *difference = *difference + entry.tally;
+        }
+    }
+
+    pub fn add_hold(&mut self, hold: &Hold) {
+        let held = self.held.entry(hold.feature.clone()).or_insert(Some(0));
+        *held = held.zip(hold.held_as_of(self.seq)).map(|(sum, amount)| sum + amount);
+    }
+
+    /// `shards` are the cycle's counter shards, read again after its entries.
+    pub fn end_cycle(&mut self, cycle: CycleAudit, shards: &[Shard]) {
+        let cycle_start = cycle.start;
+        for (feature, change) in cycle.gated.into_iter().filter(|(_, change)| *change != Tally::default()) {
+            self.findings.push(Finding::Account(Repair::Usage { feature, cycle_start, change }));
+        }
+        for (feature, numbered) in cycle.shards {
+            for (number, sums) in numbered {
+                let account = self.account.clone();
+                let id = ShardId { account, cycle_start, feature: feature.clone(), member: None, number };
+                let now = shards.iter().find(|shard| shard.id == id).cloned().unwrap_or(Shard::empty(id.clone()));
+                // An entry newer than its counter proves that the counter was lost or rolled back.
+                let lost_through = (sums.last_seq > now.seq).then_some(sums.last_seq);
+                let change = if lost_through.is_some() { sums.total - now.tally } else { sums.difference };
+                if change != Tally::default() {
+                    self.findings.push(Finding::Shard { id, after_rebuilds: sums.rebuilds, change, lost_through });
+                }
+            }
+        }
+    }
+
+    pub fn finish(self) -> Vec<Finding> {
+        let credits = self.credits.into_iter().filter(|(_, change)| *change != 0);
+        let held = self.held.into_iter().filter_map(|(feature, change)| Some((feature, change.filter(|it| *it != 0)?)));
+        let repairs = credits
+            .map(|(feature, change)| Repair::Credits { feature, change })
+            .chain(held.map(|(feature, change)| Repair::Held { feature, change }));
+        self.findings.into_iter().chain(repairs.map(Finding::Account)).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CycleAudit {
+    pub start: Time,
+    seq: u64,
+    gated: BTreeMap<String, Tally>,
+    shards: BTreeMap<String, BTreeMap<u8, ShardSums>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct ShardSums {
+    seq: u64,
+    rebuilds: u32,
+    difference: Tally,
+    total: Tally,
+    last_seq: u64,
+}
+
+impl CycleAudit {
+    /// `stored` must have been read after `account`.
+    pub fn begin(start: Time, account: &Account, stored: Option<&CycleTally>, shards: &[Shard]) -> CycleAudit {
+        let (seq, gated) = account.gated_tallies(start, stored);
+        let mut audit = CycleAudit {
+            start,
+            seq,
+            gated: gated.into_iter().map(|(feature, tally)| (feature, -tally)).collect(),
+            shards: BTreeMap::new(),
+        };
+        for Shard { id, seq, tally, rebuilds } in shards {
+            let sums = ShardSums { seq: *seq, rebuilds: *rebuilds, difference: -*tally, ..ShardSums::default() };
+            audit.shards.entry(id.feature.clone()).or_default().insert(id.number, sums);
+        }
+        audit
+    }
+}

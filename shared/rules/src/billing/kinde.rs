@@ -1,0 +1,150 @@
+//! One Kinde customer's plan, folded from its events and from reads of its agreements.
+
+use serde::{Deserialize, Serialize};
+
+use super::standing::{PaymentFact, Standing, Term};
+use crate::cycle::Schedule;
+use crate::time::Span;
+use crate::{Catalog, Key, Time};
+
+const MAX_FACTS: usize = 200;
+const NS_PER_MS: i64 = 1_000_000;
+
+/// A live agreement, as Kinde lists it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agreement {
+    pub id: Key,
+    pub plan_key: Option<String>,
+    /// `None` when it has no current cycle.
+    pub period: Option<Span>,
+    pub expires_at: Option<Time>,
+    pub feature_codes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KindeChange {
+    Cancelled,
+    /// A plan was given, or an agreement made whose plan the event does not name.
+    Given,
+    /// A read found no live agreement.
+    ReadNone,
+    Read { period: Option<Span>, billed_since: Option<Time>, ends_at: Option<Time> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KindeFact {
+    pub id: Key,
+    pub at_ns: i64,
+    pub change: KindeChange,
+    pub agreement: Option<Key>,
+    pub plan_key: Option<String>,
+    /// The catalog's plan for that key, kept once found.
+    pub plan: Option<String>,
+}
+
+impl KindeFact {
+    fn is_read(&self) -> bool {
+        matches!(self.change, KindeChange::Read { .. } | KindeChange::ReadNone)
+    }
+
+    /// At one instant a read comes last, and otherwise what favours the customer.
+    fn order(&self, catalog: &Catalog) -> (i64, bool, bool, Option<i64>, Key) {
+        let rank = self.plan.as_deref().map(|plan| catalog.rank(plan));
+        (self.at_ns, self.is_read(), self.change != KindeChange::Cancelled, rank, self.id.clone())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KindeHistory {
+    facts: Vec<KindeFact>,
+    pub(super) payment: Option<PaymentFact>,
+}
+
+impl KindeHistory {
+    pub(super) fn add(&mut self, fact: KindeFact, catalog: &Catalog) {
+        if !self.facts.iter().any(|known| known.id == fact.id) {
+            self.facts.push(fact);
+        }
+        for fact in self.facts.iter_mut().filter(|fact| fact.plan.is_none()) {
+            fact.plan = fact.plan_key.as_deref().and_then(|key| catalog.plan_for_kinde(key)).cloned();
+        }
+        self.facts.sort_by_key(|fact| fact.order(catalog));
+        self.facts.drain(..self.facts.len().saturating_sub(MAX_FACTS));
+    }
+
+    /// Adds what Kinde lists now. It supersedes every fact known when the read began.
+    pub fn add_read(&mut self, agreements: &[Agreement], id: Key, now: Time, catalog: &Catalog) {
+        let rank = |it: &&Agreement| {
+            let plan = it.plan_key.as_deref().and_then(|key| catalog.plan_for_kinde(key));
+            (plan.map(|plan| catalog.rank(plan)), it.id.clone())
+        };
+        let best = agreements.iter().max_by_key(rank);
+        let (agreement, plan_key) = (best.map(|it| it.id.clone()), best.and_then(|it| it.plan_key.clone()));
+        let at_ns = self.facts.last().map_or(0, |fact| fact.at_ns + 1).max(now.millis().saturating_mul(NS_PER_MS));
+        let repeated = self.facts.pop_if(|last| last.is_read() && (&last.agreement, &last.plan_key) == (&agreement, &plan_key));
+        let (change, at_ns) = match (best, repeated.as_ref()) {
+            // The first read that found nothing is the best known time of the end.
+            (None, repeated) => (KindeChange::ReadNone, repeated.map_or(at_ns, |fact| fact.at_ns)),
+            (Some(live), repeated) => {
+                let earlier = repeated.and_then(|fact| match fact.change {
+                    KindeChange::Read { billed_since, .. } => billed_since,
+                    _ => None,
+                });
+                let billed_since = earlier.or(live.period.map(|period| period.start));
+                (KindeChange::Read { period: live.period, billed_since, ends_at: live.expires_at }, at_ns)
+            }
+        };
+        let plan = repeated.and_then(|fact| fact.plan);
+        self.add(KindeFact { id, at_ns, change, agreement, plan_key, plan }, catalog);
+    }
+
+    /// Whether no plan event is newer than this one.
+    pub fn is_latest(&self, id: &Key) -> bool {
+        self.facts.iter().rfind(|fact| !fact.is_read()).is_some_and(|fact| fact.id == *id)
+    }
+
+    /// The newest plan key, if the catalog lacks it and nothing has ended it.
+    pub fn unknown_plan_key(&self) -> Option<&str> {
+        let newest = self.facts.iter().rfind(|fact| fact.plan_key.is_some() || fact.change != KindeChange::Given)?;
+        let is_giving = !matches!(newest.change, KindeChange::Cancelled | KindeChange::ReadNone);
+        newest.plan_key.as_deref().filter(|_| is_giving && newest.plan.is_none())
+    }
+
+    pub(super) fn standing(&self, mut standing: Standing) -> Standing {
+        let mut agreement: Option<&Key> = None;
+        // Whether `agreement` came with no plan, so that the next plan event is about it.
+        let mut awaits_plan = false;
+        for fact in &self.facts {
+            let named = fact.agreement.as_ref();
+            match fact.change {
+                KindeChange::Cancelled if named.zip(agreement).is_some_and(|(named, live)| named != live) => {}
+                KindeChange::Cancelled | KindeChange::ReadNone => {
+                    (standing.plan, standing.ends_at, agreement) = (None, None, None);
+                    if let Some(term) = standing.terms.last_mut().filter(|term| term.span.end == Time::MAX) {
+                        term.span.end = Time::from_millis(fact.at_ns / NS_PER_MS).max(term.span.start);
+                    }
+                }
+                KindeChange::Given if fact.plan_key.is_none() => (agreement, awaits_plan) = (named.or(agreement), true),
+                KindeChange::Given => {
+                    agreement = named.or(agreement.filter(|_| awaits_plan || standing.plan == fact.plan));
+                    awaits_plan = false;
+                    standing.plan = fact.plan.clone().or(standing.plan);
+                }
+                KindeChange::Read { period, billed_since, ends_at } => {
+                    (agreement, awaits_plan, standing.ends_at) = (named, false, ends_at);
+                    standing.plan = fact.plan.clone().or(standing.plan);
+                    standing.schedule = period.map(Schedule::of_period).or(standing.schedule);
+                    standing.period_start = period.map(|period| period.start);
+                    let last_end = standing.terms.last().map(|term| term.span.end);
+                    if let Some((since, schedule)) = billed_since.zip(standing.schedule).filter(|_| last_end != Some(Time::MAX)) {
+                        let span = Span { start: since.max(last_end.unwrap_or(since)), end: Time::MAX };
+                        standing.terms.push(Term { span, schedule });
+                    }
+                }
+            }
+        }
+        standing.payment = self.payment;
+        standing
+    }
+}

@@ -1,0 +1,119 @@
+//! Packs: granted once per Checkout session, and taken back in proportion to the money returned.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AccountId, Key, Time};
+
+/// What a paid Checkout session bought.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Order {
+    pub pack: String,
+    pub quantity: i64,
+    /// In the currency's smallest unit.
+    pub paid: i64,
+    pub intent: Option<Key>,
+}
+
+/// The identity of a grant: it exists once the session's credits are in the ledger.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Purchase {
+    pub session: Key,
+    pub account: AccountId,
+    pub pack: String,
+    pub feature: String,
+    pub credits: i64,
+    pub paid: i64,
+    pub taken_back: i64,
+}
+
+/// In the order that settles a tie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DisputeStatus {
+    Inquiry,
+    Open,
+    Lost,
+    Won,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ReturnFact {
+    /// A charge's cumulative refunded amount.
+    Refunded { at: Time, total: i64, charged: Option<i64> },
+    Refund { id: Key, at: Time, created: Time, amount: i64, has_failed: bool },
+    Dispute { id: Key, at: Time, amount: i64, status: DisputeStatus },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Refund {
+    created: Time,
+    amount: i64,
+    failed_at: Option<Time>,
+}
+
+/// The money returned on one payment. It can be written before the purchase is known.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Payment {
+    pub intent: Key,
+    pub session: Option<Key>,
+    /// The charge's own amount, which is in the refunds' currency.
+    charged: Option<i64>,
+    refunded: Option<(Time, i64)>,
+    refunds: BTreeMap<Key, Refund>,
+    disputes: BTreeMap<Key, (Time, DisputeStatus, i64)>,
+}
+
+impl Payment {
+    pub fn new(intent: Key) -> Payment {
+        let (refunds, disputes) = Default::default();
+        Payment { intent, session: None, charged: None, refunded: None, refunds, disputes }
+    }
+
+    /// Each merge takes a maximum or a minimum, so order and repeats make no difference.
+    pub fn learn(&mut self, fact: &ReturnFact) {
+        match *fact {
+            ReturnFact::Refunded { at, total, charged } => {
+                self.refunded = self.refunded.max(Some((at, total)));
+                self.charged = self.charged.max(charged);
+            }
+            ReturnFact::Refund { ref id, at, created, amount, has_failed } => {
+                let refund = self.refunds.entry(id.clone()).or_insert(Refund { created, amount, failed_at: None });
+                (refund.created, refund.amount) = (refund.created.min(created), refund.amount.max(amount));
+                if has_failed {
+                    refund.failed_at = Some(refund.failed_at.map_or(at, |known| known.min(at)));
+                }
+            }
+            ReturnFact::Dispute { ref id, at, amount, status } => {
+                let order = |(at, status, amount)| (status >= DisputeStatus::Lost, at, status, amount);
+                let known = self.disputes.entry(id.clone()).or_insert((at, status, amount));
+                if order((at, status, amount)) > order(*known) {
+                    *known = (at, status, amount);
+                }
+            }
+        }
+    }
+
+    /// One refund is told both as itself and in the charge's total, so the two are never added.
+    fn returned(&self) -> i128 {
+        let sum = |keep: &dyn Fn(&Refund) -> bool| -> i128 {
+            self.refunds.values().filter(|refund| keep(refund)).map(|refund| i128::from(refund.amount)).sum()
+        };
+        let by_charge = self.refunded.map_or(0, |(at, total)| {
+            i128::from(total) - sum(&|refund| refund.created <= at && refund.failed_at.is_some_and(|failed| failed >= at))
+        });
+        let disputes = self.disputes.values();
+        let disputed = disputes.filter(|(_, status, _)| matches!(status, DisputeStatus::Open | DisputeStatus::Lost));
+        by_charge.max(sum(&|refund| refund.failed_at.is_none())) + disputed.map(|it| i128::from(it.2)).sum::<i128>()
+    }
+
+    /// The credits that should be taken back in all: rounded down, and never more than the pack.
+    pub fn to_take_back(&self, purchase: &Purchase) -> i64 {
+        let paid = i128::from(if purchase.paid > 0 { purchase.paid } else { self.charged.unwrap_or(0) });
+        if paid <= 0 {
+            return 0;
+        }
+        (i128::from(purchase.credits) * self.returned().clamp(0, paid) / paid) as i64
+    }
+}

@@ -1,0 +1,290 @@
+//! One Stripe subscription, folded from its snapshots.
+
+use serde::{Deserialize, Serialize};
+
+use super::same_second;
+use super::standing::{PaymentFact, Standing, Term};
+use crate::cycle::{Schedule, Step};
+use crate::time::{MINUTE, Span};
+use crate::{AccountId, Catalog, Key, Time, is_default};
+
+/// Older snapshots are kept only where they changed something.
+const RECENT_SNAPSHOTS: usize = 30;
+const MAX_SNAPSHOTS: usize = 80;
+/// A fetch is stamped by our clock and an event by Stripe's, so their order is in doubt within this.
+const CLOCK_DOUBT_MS: i64 = MINUTE;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Incomplete,
+    IncompleteExpired,
+    Trialing,
+    Active,
+    PastDue,
+    Unpaid,
+    Paused,
+    Canceled,
+    #[serde(other)]
+    Unknown,
+}
+
+impl Status {
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Status::Canceled | Status::IncompleteExpired)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Created,
+    Changed,
+    /// Fetched to break a tie.
+    Asked,
+    /// Fetched by an import or a sync.
+    Synced,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub price: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lookup_key: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub product: Option<String>,
+    pub quantity: Option<i64>,
+    pub step: Option<Step>,
+    pub period: Option<Span>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_metered: bool,
+    /// Kept once found, so that retiring a price from the catalog does not rewrite the past.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan: Option<String>,
+}
+
+/// The tracked fields that an event's `previous_attributes` name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Previous {
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Option<Status>,
+    /// Each price with its quantity, where that is given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub items: Option<Vec<(String, Option<i64>)>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_ending: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// The event's id, or a name for the fetch.
+    pub id: Key,
+    pub at: Time,
+    pub origin: Origin,
+    pub status: Status,
+    pub named: Option<AccountId>,
+    pub items: Vec<Item>,
+    pub anchor: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub anchor_day: Option<u8>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trial_end: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ends_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ended_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub previous: Previous,
+}
+
+impl Snapshot {
+    pub(super) fn is_fetched(&self) -> bool {
+        matches!(self.origin, Origin::Asked | Origin::Synced)
+    }
+
+    pub fn gives_plan(&self) -> bool {
+        matches!(self.status, Status::Active | Status::Trialing)
+            || (self.status == Status::PastDue && self.origin == Origin::Synced)
+    }
+
+    pub(super) fn ends_plan(&self) -> bool {
+        self.status.is_terminal() || matches!(self.status, Status::Unpaid | Status::Paused)
+    }
+
+    pub(super) fn plan_item(&self, catalog: &Catalog) -> Option<&Item> {
+        let known = self.items.iter().filter_map(|item| Some((item, item.plan.as_deref()?)));
+        known.max_by_key(|(item, plan)| (catalog.rank(plan), !item.is_metered, &item.price)).map(|(item, _)| item)
+    }
+
+    pub fn find_plans(&mut self, catalog: &Catalog) {
+        for item in self.items.iter_mut().filter(|item| item.plan.is_none()) {
+            let names = [Some(&item.price), item.lookup_key.as_ref(), item.product.as_ref()];
+            item.plan = names.into_iter().flatten().find_map(|name| catalog.plan_for_stripe(name)).cloned();
+        }
+    }
+
+    /// Whether it should give a plan but has no price that the catalog knows.
+    pub fn has_unknown_price(&self) -> bool {
+        self.gives_plan() && self.items.iter().all(|item| item.plan.is_none())
+    }
+
+    pub(super) fn has_same_state(&self, other: &Snapshot) -> bool {
+        let priced = |it: &Snapshot| it.items.iter().map(|item| (item.price.clone(), item.quantity)).collect::<Vec<_>>();
+        (self.status, self.anchor, self.ends_at, &self.named) == (other.status, other.anchor, other.ends_at, &other.named)
+            && priced(self) == priced(other)
+    }
+
+    fn schedule(&self, item: &Item) -> Option<Schedule> {
+        let step = item.step.or(item.period.map(|period| Schedule::of_period(period).step)).unwrap_or(Step::Months(1));
+        match self.anchor {
+            Some(anchor) => Some(Schedule { anchor, step, day: self.anchor_day }),
+            None => item.period.map(Schedule::of_period),
+        }
+    }
+
+    /// The item whose periods the meters follow.
+    fn billed_item(&self, catalog: &Catalog) -> Option<&Item> {
+        self.items.iter().find(|item| item.is_metered).or_else(|| self.plan_item(catalog))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StripeHistory {
+    /// By time, then id.
+    pub snapshots: Vec<Snapshot>,
+    invoice_named: Option<AccountId>,
+    invoice_payment: Option<PaymentFact>,
+    finalized_through: Option<Time>,
+}
+
+impl StripeHistory {
+    pub fn add(&mut self, snapshot: Snapshot, catalog: &Catalog) {
+        // A fetch replaces the fetches that it repeats or shares a second with, so that syncs do not pile up.
+        if snapshot.is_fetched() {
+            self.snapshots.retain(|known| !(known.is_fetched() && known.at == snapshot.at));
+        }
+        if !self.snapshots.iter().any(|known| known.id == snapshot.id) {
+            self.snapshots.push(snapshot);
+        }
+        self.snapshots.iter_mut().for_each(|snapshot| snapshot.find_plans(catalog));
+        self.snapshots.sort_by(|a, b| (a.at, &a.id).cmp(&(b.at, &b.id)));
+        self.prune();
+    }
+
+    pub(super) fn add_invoice(&mut self, named: Option<&AccountId>, payment: Option<PaymentFact>, through: Option<Time>) {
+        self.invoice_named = self.invoice_named.take().max(named.cloned());
+        self.invoice_payment = self.invoice_payment.max(payment);
+        self.finalized_through = self.finalized_through.max(through);
+    }
+
+    fn prune(&mut self) {
+        let old = self.snapshots.len().saturating_sub(RECENT_SNAPSHOTS);
+        let repeats = |index: &usize| self.snapshots[*index].has_same_state(&self.snapshots[index - 1]);
+        if let Some(index) = (1..old).find(repeats).or((self.snapshots.len() > MAX_SNAPSHOTS).then_some(1)) {
+            self.snapshots.remove(index);
+        }
+    }
+
+    pub fn newest_at(&self) -> Option<Time> {
+        self.snapshots.last().map(|snapshot| snapshot.at)
+    }
+
+    /// In the order they happened.
+    fn ordered(&self, catalog: &Catalog) -> (Vec<&Snapshot>, bool) {
+        let (mut ordered, mut is_tied) = (Vec::new(), false);
+        for second in self.snapshots.chunk_by(|a, b| a.at == b.at) {
+            let (sequence, tied) = same_second::order(ordered.last().copied(), second, catalog);
+            ordered.extend(sequence);
+            is_tied = tied;
+        }
+        (ordered, is_tied)
+    }
+
+    pub fn is_latest(&self, id: &Key, catalog: &Catalog) -> bool {
+        self.ordered(catalog).0.last().is_some_and(|latest| latest.id == *id)
+    }
+
+    /// Whether only Stripe can say how things stand now that `added` is known.
+    pub fn is_in_doubt(&self, added: &Snapshot, catalog: &Catalog) -> bool {
+        if self.snapshots.iter().any(|snapshot| snapshot.status.is_terminal()) {
+            return false;
+        }
+        let (ordered, is_tied) = self.ordered(catalog);
+        let Some(latest) = ordered.last() else { return false };
+        let straddles = |other: &&Snapshot| {
+            other.is_fetched() != latest.is_fetched()
+                && latest.at - other.at <= CLOCK_DOUBT_MS
+                && !other.has_same_state(latest)
+                && other.id == added.id
+        };
+        is_tied || ordered.iter().any(straddles)
+    }
+
+    pub(super) fn named(&self, catalog: &Catalog) -> Option<AccountId> {
+        self.ordered(catalog).0.iter().rev().find_map(|it| it.named.clone()).or(self.invoice_named.clone())
+    }
+
+    pub(super) fn standing(&self, mut standing: Standing, catalog: &Catalog) -> Standing {
+        let mut status_payment = None;
+        let mut before = None;
+        for snapshot in self.ordered(catalog).0 {
+            if snapshot.ends_plan() {
+                (standing.plan, standing.seats) = (None, None);
+            } else if let Some(item) = snapshot.plan_item(catalog).filter(|_| snapshot.gives_plan()) {
+                (standing.plan, standing.seats) = (item.plan.clone(), item.quantity);
+            }
+            if let Some(item) = snapshot.plan_item(catalog).or(snapshot.items.first()) {
+                standing.schedule = snapshot.schedule(item).or(standing.schedule);
+                standing.period_start = item.period.map(|period| period.start);
+            }
+            status_payment = match snapshot.status {
+                Status::Active | Status::Trialing => Some(PaymentFact::new(snapshot.at, true)),
+                Status::PastDue | Status::Unpaid => Some(PaymentFact::new(snapshot.at, false)),
+                _ => status_payment,
+            };
+            standing.ends_at = snapshot.ends_at;
+            standing.has_metered_price |= snapshot.items.iter().any(|item| item.is_metered);
+            follow_terms(&mut standing.terms, before, snapshot, catalog);
+            if snapshot.status.is_terminal() {
+                break;
+            }
+            before = Some(snapshot);
+        }
+        standing.payment = status_payment.max(self.invoice_payment);
+        standing.finalized_through = self.finalized_through;
+        standing
+    }
+}
+
+/// Opens, cuts or closes the running term as `snapshot` requires.
+fn follow_terms(terms: &mut Vec<Term>, before: Option<&Snapshot>, snapshot: &Snapshot, catalog: &Catalog) {
+    let item = snapshot.billed_item(catalog);
+    let period_start = item.and_then(|item| item.period).map(|period| period.start);
+    let running = terms.last().copied().filter(|term| term.span.end == Time::MAX);
+    let mut close = |end: Time| {
+        if let Some(term) = running.and(terms.last_mut()) {
+            term.span.end = end.max(term.span.start);
+        }
+    };
+    match snapshot.status {
+        Status::Incomplete | Status::Unknown => {}
+        Status::Active | Status::PastDue => {
+            let Some(schedule) = item.and_then(|item| snapshot.schedule(item)) else { return };
+            let start = match (running, before) {
+                (Some(term), _) if term.schedule == schedule => return,
+                (Some(term), _) => period_start.unwrap_or(snapshot.at).max(term.span.start),
+                (None, Some(before)) if before.ends_plan() => snapshot.at,
+                (None, before) => {
+                    let start = period_start.max(snapshot.trial_end.filter(|end| *end <= snapshot.at + MINUTE));
+                    let trial_seen_at = before.filter(|it| it.status == Status::Trialing).map(|it| it.at);
+                    start.filter(|start| Some(*start) > trial_seen_at).unwrap_or(snapshot.at)
+                }
+            };
+            close(start);
+            terms.push(Term { span: Span { start, end: Time::MAX }, schedule });
+        }
+        _ => close(snapshot.ended_at.unwrap_or(snapshot.at)),
+    }
+    terms.retain(|term| !term.span.is_empty());
+}

@@ -1,0 +1,178 @@
+//! The records of one account that a decision works on.
+//!
+//! A decision that reaches for a record that is not loaded stops with [`Stop::Needs`]. Its caller loads that
+//! record and decides again, so no rule does I/O and no caller has to know what a rule will read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::account::Account;
+use crate::budget::Caps;
+use crate::counters::{CycleTally, Mark, Shard, ShardId};
+use crate::cycle::Timeline;
+use crate::entry::{Claim, Entry, EntryId};
+use crate::hold::Hold;
+use crate::member::Member;
+use crate::provider_limits::ProviderLimits;
+use crate::time::Span;
+use crate::{Catalog, Key, MemberId, Refusal, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Hold(Key),
+    Claim(EntryId),
+    Member(MemberId),
+    Tally(Time),
+    Shard(ShardId),
+    Timeline,
+    ProviderLimits,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Stop {
+    Needs(Vec<Need>),
+    /// More credits have expired than one transaction can record: commit [`crate::commands::Command::CatchUp`] first.
+    Behind,
+    Refused(Refusal),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Stop {
+        Stop::Refused(refusal)
+    }
+}
+
+impl From<Need> for Stop {
+    fn from(need: Need) -> Stop {
+        Stop::Needs(vec![need])
+    }
+}
+
+/// In each map, a missing key is not loaded and a `None` is known not to exist.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Books {
+    pub account: Account,
+    pub holds: BTreeMap<Key, Option<Hold>>,
+    pub claims: BTreeMap<EntryId, Option<Claim>>,
+    pub members: BTreeMap<MemberId, Option<Member>>,
+    pub tallies: BTreeMap<Time, Option<CycleTally>>,
+    pub shards: BTreeMap<ShardId, Option<Shard>>,
+    pub timeline: Option<Option<Timeline>>,
+    pub provider_limits: Option<Option<ProviderLimits>>,
+    /// Entries to append.
+    pub entries: Vec<Entry>,
+    /// Marks to set, each with its counter's sequence number.
+    pub marks: BTreeMap<Mark, u64>,
+}
+
+impl Books {
+    pub fn new(account: Account) -> Books {
+        Books {
+            account,
+            holds: BTreeMap::new(),
+            claims: BTreeMap::new(),
+            members: BTreeMap::new(),
+            tallies: BTreeMap::new(),
+            shards: BTreeMap::new(),
+            timeline: None,
+            provider_limits: None,
+            entries: Vec::new(),
+            marks: BTreeMap::new(),
+        }
+    }
+
+    pub fn has(&self, need: &Need) -> bool {
+        match need {
+            Need::Hold(key) => self.holds.contains_key(key),
+            Need::Claim(id) => self.claims.contains_key(id),
+            Need::Member(id) => self.members.contains_key(id),
+            Need::Tally(start) => self.tallies.contains_key(start),
+            Need::Shard(id) => self.shards.contains_key(id),
+            Need::Timeline => self.timeline.is_some(),
+            Need::ProviderLimits => self.provider_limits.is_some(),
+        }
+    }
+
+    /// Asks for several records at once, which saves round trips.
+    pub(crate) fn require(&self, needs: impl IntoIterator<Item = Need>) -> Result<(), Stop> {
+        let missing: BTreeSet<Need> = needs.into_iter().filter(|need| !self.has(need)).collect();
+        if missing.is_empty() { Ok(()) } else { Err(Stop::Needs(missing.into_iter().collect())) }
+    }
+
+    pub(crate) fn hold(&self, key: &Key) -> Result<Option<&Hold>, Stop> {
+        Ok(self.holds.get(key).ok_or_else(|| Need::Hold(key.clone()))?.as_ref())
+    }
+
+    pub(crate) fn claim(&self, id: &EntryId) -> Result<Option<&Claim>, Stop> {
+        Ok(self.claims.get(id).ok_or_else(|| Need::Claim(id.clone()))?.as_ref())
+    }
+
+    pub(crate) fn member(&self, id: &MemberId) -> Result<Member, Stop> {
+        let stored = self.members.get(id).ok_or_else(|| Need::Member(id.clone()))?;
+        Ok(stored.clone().unwrap_or_else(|| Member::new(self.account.id.clone(), id.clone())))
+    }
+
+    pub(crate) fn member_mut(&mut self, id: &MemberId) -> Result<&mut Member, Stop> {
+        let stored = self.members.get_mut(id).ok_or_else(|| Need::Member(id.clone()))?;
+        Ok(stored.get_or_insert_with(|| Member::new(self.account.id.clone(), id.clone())))
+    }
+
+    pub(crate) fn tally_mut(&mut self, cycle_start: Time) -> Result<&mut CycleTally, Stop> {
+        let stored = self.tallies.get_mut(&cycle_start).ok_or(Need::Tally(cycle_start))?;
+        Ok(stored.get_or_insert_with(|| CycleTally {
+            account: self.account.id.clone(),
+            cycle_start,
+            seq: 0,
+            features: BTreeMap::new(),
+            caps: BTreeMap::new(),
+        }))
+    }
+
+    pub(crate) fn shard_mut(&mut self, id: &ShardId) -> Result<&mut Shard, Stop> {
+        let stored = self.shards.get_mut(id).ok_or_else(|| Need::Shard(id.clone()))?;
+        Ok(stored.get_or_insert_with(|| Shard::empty(id.clone())))
+    }
+
+    pub(crate) fn timeline(&self) -> Result<Timeline, Stop> {
+        let stored = self.timeline.clone().ok_or(Need::Timeline)?;
+        Ok(stored.unwrap_or_else(|| Timeline { account: self.account.id.clone(), eras: Vec::new() }))
+    }
+
+    pub fn cycle_at(&self, time: Time) -> Result<Span, Stop> {
+        let Account { cycle, era, .. } = self.account;
+        if cycle.contains(time) {
+            Ok(cycle)
+        } else if time >= era.from {
+            Ok(era.cycle_at(time))
+        } else {
+            Ok(self.timeline()?.cycle_at(era, time))
+        }
+    }
+
+    /// The provider's limits, if they decide this feature's allowance.
+    pub fn governing_limits(&self, catalog: &Catalog, feature: &str) -> Result<Option<ProviderLimits>, Stop> {
+        let (plan, _) = self.account.plan(catalog);
+        let is_overridden = self.account.overrides.get(plan).is_some_and(|set| set.limits.contains_key(feature));
+        let customer = self.account.limits_customer(catalog);
+        let Some(customer) = customer.filter(|_| !is_overridden && catalog.kinde_limit_code(feature).is_some()) else {
+            return Ok(None);
+        };
+        let stored = self.provider_limits.clone().ok_or(Need::ProviderLimits)?;
+        let current = stored.filter(|limits| limits.customer == *customer);
+        Ok(Some(current.unwrap_or_else(|| ProviderLimits::unread(self.account.id.clone(), customer.clone()))))
+    }
+
+    /// The limits in force: set by hand, else the provider's last known, else the plan's.
+    pub fn caps(&self, catalog: &Catalog, feature: &str) -> Result<Caps, Stop> {
+        let (name, plan) = self.account.plan(catalog);
+        let overrides = self.account.overrides.get(name);
+        let seats = self.account.subscribed.seats.filter(|_| plan.per_seat.contains(feature)).unwrap_or(1);
+        let read = self.governing_limits(catalog, feature)?.filter(|read| read.read_at.is_some());
+        let from_provider = read.zip(catalog.kinde_limit_code(feature));
+        let limit = overrides
+            .and_then(|set| set.limits.get(feature).copied())
+            .or(from_provider.map(|(read, code)| read.limits.get(code).copied().unwrap_or_default()))
+            .unwrap_or_else(|| plan.limits.get(feature).copied().unwrap_or_default().times(seats));
+        let overage = overrides.and_then(|set| set.overage.get(feature)).or_else(|| plan.overage.get(feature));
+        Ok(Caps { limit, overage: overage.copied().unwrap_or_default() })
+    }
+}

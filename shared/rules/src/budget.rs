@@ -1,0 +1,60 @@
+//! What is available, and what pays for usage.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Limit;
+use crate::account::Balance;
+use crate::counters::Tally;
+use crate::credits::{Credits, Lot};
+use crate::entry::Entry;
+
+/// One feature's limits for one cycle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Caps {
+    pub limit: Limit,
+    pub overage: Limit,
+}
+
+impl Caps {
+    fn allowance_left(self, tally: Tally) -> Limit {
+        self.limit.less(tally.used - tally.from_credits - tally.overage)
+    }
+
+    pub fn available(self, balance: &Balance) -> Limit {
+        self.allowance_left(balance.tally)
+            .plus(Limit::Finite(balance.credits.total().max(0)))
+            .plus(self.overage.less(balance.tally.overage))
+            .less(balance.held)
+    }
+
+    /// Pays for `used` from the allowance, then credits, then overage. The rest counts but is not billable.
+    pub fn charge(self, so_far: Tally, credits: &mut Credits, used: i64, is_billable: bool) -> (Tally, Vec<Lot>) {
+        let allowance = self.allowance_left(so_far).cap(used);
+        let lots = credits.take(used - allowance);
+        let from_credits = lots.iter().map(|Lot(_, amount)| amount).sum();
+        let overage = self.overage.less(so_far.overage).cap(used - allowance - from_credits);
+        let (billable, billable_overage) = if is_billable { (allowance + overage, overage) } else { (0, 0) };
+        (Tally { used, from_credits, overage, billable, billable_overage }, lots)
+    }
+}
+
+/// The part of `entry` that a correction of `amount` undoes after `corrected` is already undone: overage
+/// first, then credits (the last taken first), then what nothing covered, then allowance.
+pub fn undo(entry: &Entry, corrected: i64, amount: i64) -> (Tally, Vec<Lot>) {
+    let mut position = 0;
+    let mut slice = |size: i64| {
+        let start = position;
+        position += size;
+        (position.min(corrected + amount) - start.max(corrected)).max(0)
+    };
+    let whole = entry.tally;
+    let overage = slice(whole.overage);
+    let lots: Vec<Lot> =
+        entry.lots.iter().rev().map(|Lot(at, size)| Lot(*at, slice(*size))).filter(|lot| lot.1 > 0).collect();
+    let billable_allowance = whole.billable - whole.billable_overage;
+    slice(whole.used - whole.overage - whole.from_credits - billable_allowance);
+    let allowance = slice(billable_allowance);
+    let billable_overage = overage.min(whole.billable_overage);
+    let from_credits = lots.iter().map(|lot| lot.1).sum();
+    (Tally { used: amount, from_credits, overage, billable: allowance + billable_overage, billable_overage }, lots)
+}

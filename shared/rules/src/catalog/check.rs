@@ -1,0 +1,137 @@
+//! What a catalog must satisfy beyond its shape.
+
+use std::collections::BTreeMap;
+
+use super::FeatureKind::{self, Counted, Flag, Gated};
+use super::{Bill, Catalog, MeterSettings, Plan};
+use crate::ids::{is_id, quoted};
+
+const MAX_NAME_CHARS: usize = 64;
+/// A billing change marks every metered feature in one transaction.
+const MAX_METERS: usize = 20;
+const MAX_GRACE_MINUTES: u16 = 72 * 60;
+
+pub(super) struct Finding {
+    pub path: Vec<String>,
+    pub cause: String,
+}
+
+struct Checker<'a> {
+    catalog: &'a Catalog,
+    findings: Vec<Finding>,
+}
+
+pub(super) fn findings(catalog: &Catalog) -> Vec<Finding> {
+    let mut checker = Checker { catalog, findings: Vec::new() };
+    if !catalog.plans.contains_key(&catalog.default_plan) {
+        checker.report(&["default_plan"], format!("default_plan {} is not a plan", quoted(&catalog.default_plan)));
+    }
+    checker.names("features", catalog.features.keys());
+    checker.names("plans", catalog.plans.keys());
+    checker.names("packs", catalog.packs.keys());
+    for (name, plan) in &catalog.plans {
+        checker.plan(name, plan);
+    }
+    checker.one_plan_each("stripe", |plan| &plan.stripe);
+    checker.one_plan_each("kinde", |plan| &plan.kinde);
+    for (name, pack) in &catalog.packs {
+        checker.features(&["packs", name, "feature"], [&pack.feature], &[Gated]);
+    }
+    checker.stripe();
+    checker.kinde();
+    checker.findings
+}
+
+impl<'a> Checker<'a> {
+    fn report(&mut self, path: &[&str], cause: String) {
+        self.findings.push(Finding { path: path.iter().map(|part| (*part).to_owned()).collect(), cause });
+    }
+
+    fn names(&mut self, section: &str, names: impl Iterator<Item = &'a String>) {
+        for name in names.filter(|name| !is_id(name) || name.len() > MAX_NAME_CHARS) {
+            let cause = format!("the name {} must be 1 to 64 characters of A-Z a-z 0-9 . _ : @ + | = ~ -", quoted(name));
+            self.report(&[section, name], cause);
+        }
+    }
+
+    fn features(&mut self, path: &[&str], names: impl IntoIterator<Item = &'a String>, allowed: &[FeatureKind]) {
+        for name in names {
+            let problem = match self.catalog.kind(name) {
+                None => "is not defined under [features]".to_owned(),
+                Some(kind) if allowed.contains(&kind) => continue,
+                Some(kind) => format!("is a {} feature, which does not belong here", kind.name()),
+            };
+            self.report(&[path, &[name]].concat(), format!("{}: feature {} {problem}", path.join("."), quoted(name)));
+        }
+    }
+
+    fn plan(&mut self, name: &str, plan: &'a Plan) {
+        self.features(&["plans", name, "limits"], plan.limits.keys(), &[Gated, Counted]);
+        self.features(&["plans", name, "overage"], plan.overage.keys(), &[Gated]);
+        self.features(&["plans", name, "per_seat"], &plan.per_seat, &[Gated, Counted]);
+        self.features(&["plans", name, "member_limits"], plan.member_limits.keys(), &[Gated, Counted]);
+        self.features(&["plans", name, "flags"], &plan.flags, &[Flag]);
+    }
+
+    fn one_plan_each(&mut self, provider: &str, keys_of: fn(&Plan) -> &Vec<String>) {
+        let mut owners = BTreeMap::new();
+        for (name, plan) in &self.catalog.plans {
+            for key in keys_of(plan) {
+                if let Some(other) = owners.insert(key, name).filter(|other| *other != name) {
+                    let cause = format!("{provider} key {} is in two plans, {other} and {name}", quoted(key));
+                    self.report(&["plans", name, provider, key], cause);
+                }
+            }
+        }
+    }
+
+    fn meters(&mut self, provider: &str, meters: &'a BTreeMap<String, MeterSettings>) {
+        self.features(&["providers", provider, "meters"], meters.keys(), &[Gated, Counted]);
+        if meters.len() > MAX_METERS {
+            self.report(&["providers", provider, "meters"], format!("at most {MAX_METERS} meters are supported"));
+        }
+        let mut fed_by = BTreeMap::new();
+        for (feature, meter) in meters {
+            let path = ["providers", provider, "meters", feature];
+            if meter.name.is_empty() || meter.name.len() > 100 {
+                self.report(&path, "a meter's name takes 1 to 100 characters".into());
+            }
+            if meter.bill == Bill::Overage && self.catalog.kind(feature) == Some(Counted) {
+                self.report(&path, format!("bill = \"overage\" is for gated features, and {feature} is counted"));
+            }
+            if let Some(other) = fed_by.insert(&meter.name, feature) {
+                self.report(&path, format!("meter {} is fed by both {other} and {feature}", quoted(&meter.name)));
+            }
+        }
+    }
+
+    fn stripe(&mut self) {
+        let Some(stripe) = &self.catalog.providers.stripe else { return };
+        self.meters("stripe", &stripe.meters);
+        if stripe.webhook_secrets.is_empty() {
+            let cause = "providers.stripe needs webhook_secrets, such as [\"STRIPE_WEBHOOK_SECRET\"]";
+            self.report(&["providers", "stripe", "webhook_secrets"], cause.into());
+        }
+        if stripe.api_key.is_none() && !stripe.meters.is_empty() {
+            self.report(&["providers", "stripe", "meters"], "Stripe meters need api_key".into());
+        }
+        if stripe.grace_minutes > MAX_GRACE_MINUTES {
+            let cause = format!("grace_minutes is at most {MAX_GRACE_MINUTES}, Stripe's 72 hours");
+            self.report(&["providers", "stripe", "grace_minutes"], cause);
+        }
+    }
+
+    fn kinde(&mut self) {
+        let Some(kinde) = &self.catalog.providers.kinde else { return };
+        self.meters("kinde", &kinde.meters);
+        self.features(&["providers", "kinde", "limits"], kinde.limits.keys(), &[Gated, Counted]);
+        let (key, cause) = match (&kinde.client_id, &kinde.client_secret) {
+            (Some(_), None) => ("client_id", "client_id needs client_secret"),
+            (None, Some(_)) => ("client_secret", "client_secret needs client_id"),
+            (None, None) if !kinde.limits.is_empty() => ("limits", "Kinde limits need client_id and client_secret"),
+            (None, None) if !kinde.meters.is_empty() => ("meters", "Kinde meters need client_id and client_secret"),
+            _ => return,
+        };
+        self.report(&["providers", "kinde", key], cause.into());
+    }
+}

@@ -1,0 +1,103 @@
+//! Reads a catalog's text, and finds the line of each mistake.
+
+use std::fmt;
+
+use toml::de::{DeTable, DeValue};
+
+use super::Catalog;
+use super::check::{self, Finding};
+
+/// The text is stored in one DynamoDB item.
+pub const MAX_CATALOG_BYTES: usize = 128 * 1024;
+const MAX_MISTAKES: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mistake {
+    pub line: usize,
+    pub cause: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct CatalogError {
+    pub file: String,
+    pub mistakes: Vec<Mistake>,
+}
+
+impl fmt::Display for CatalogError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines = self.mistakes.iter().map(|Mistake { line, cause }| format!("{}:{line}: {cause}", self.file));
+        out.write_str(&lines.collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl CatalogError {
+    /// An error about the key at `path`, or about the nearest table above it that `text` has.
+    pub fn at(file: &str, text: &str, path: &[&str], cause: String) -> CatalogError {
+        let path = path.iter().map(|part| (*part).to_owned()).collect();
+        located(file, without_mark(text), vec![Finding { path, cause }])
+    }
+}
+
+impl Catalog {
+    pub fn parse(file: &str, text: &str) -> Result<Catalog, CatalogError> {
+        let single = |line, cause| CatalogError { file: file.into(), mistakes: vec![Mistake { line, cause }] };
+        if text.len() > MAX_CATALOG_BYTES {
+            return Err(single(1, format!("the catalog is larger than {} KiB", MAX_CATALOG_BYTES / 1024)));
+        }
+        let text = without_mark(text);
+        let catalog: Catalog = toml::from_str(text).map_err(|error| {
+            single(line_at(text, error.span().map_or(0, |span| span.start)), without_values(error.message()))
+        })?;
+        let findings = check::findings(&catalog);
+        if findings.is_empty() { Ok(catalog) } else { Err(located(file, text, findings)) }
+    }
+}
+
+fn without_mark(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}
+
+/// A string in the wrong place may be a secret, and serde would repeat it.
+fn without_values(message: &str) -> String {
+    match (message.find("string \""), message.rfind("\", expected")) {
+        (Some(start), Some(end)) if start < end => format!("{}a string{}", &message[..start], &message[end + 1..]),
+        _ => message.trim().to_owned(),
+    }
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
+
+fn located(file: &str, text: &str, findings: Vec<Finding>) -> CatalogError {
+    let root = DeTable::parse(text).map(|table| DeValue::Table(table.into_inner()));
+    let mut mistakes: Vec<Mistake> = findings
+        .into_iter()
+        .take(MAX_MISTAKES)
+        .map(|Finding { path, cause }| Mistake {
+            line: line_at(text, root.as_ref().map_or(0, |root| offset_of(root, &path))),
+            cause,
+        })
+        .collect();
+    mistakes.sort_by_key(|mistake| mistake.line);
+    CatalogError { file: file.into(), mistakes }
+}
+
+/// In an array, a path's part names the element with that text.
+fn offset_of(root: &DeValue<'_>, path: &[String]) -> usize {
+    let (mut value, mut offset) = (root, 0);
+    for part in path {
+        let found = match value {
+            DeValue::Table(table) => {
+                table.iter().find(|(key, _)| key.get_ref() == part).map(|(key, value)| (key.span(), value))
+            }
+            DeValue::Array(array) => {
+                array.iter().find(|item| item.get_ref().as_str() == Some(part)).map(|item| (item.span(), item))
+            }
+            _ => None,
+        };
+        let Some((span, next)) = found else { break };
+        (value, offset) = (next.get_ref(), span.start);
+    }
+    offset
+}

@@ -1,0 +1,125 @@
+//! What time does to an account: cycles renew, credits expire, and boundaries move.
+
+use super::{Context, Retime, posting};
+use crate::Time;
+use crate::books::{Books, Need, Stop};
+use crate::catalog::FeatureKind;
+use crate::cycle::{Era, Schedule};
+use crate::entry::{Entry, EntryId, EntryKind};
+use crate::time::{MINUTE, Span};
+
+/// Leaves room in a transaction for the command itself.
+pub(super) const EXPIRIES_PER_COMMIT: usize = 10;
+/// How far a provider's clock may run ahead of ours.
+const CLOCK_SLACK_MS: i64 = 5 * MINUTE;
+
+/// Returns whether everything due was done.
+pub(super) fn catch_up(books: &mut Books, context: Context<'_>, most_expiries: usize) -> Result<bool, Stop> {
+    if context.now >= books.account.cycle.end {
+        let next = books.cycle_at(context.now)?;
+        enter(books, next, context)?;
+    }
+    for _ in 0..most_expiries {
+        let Some((feature, (expires_at, amount))) = next_expiry(books, context.now) else { return Ok(true) };
+        books.account.balance_mut(&feature).credits.expiring.remove(0);
+        record_expiry(books, &feature, expires_at, amount, context)?;
+    }
+    Ok(next_expiry(books, context.now).is_none())
+}
+
+fn next_expiry(books: &Books, now: Time) -> Option<(String, (Time, i64))> {
+    books.account.gated.iter().find_map(|(feature, balance)| Some((feature.clone(), balance.credits.due(now)?)))
+}
+
+pub(super) fn record_expiry(
+    books: &mut Books,
+    feature: &str,
+    at: Time,
+    amount: i64,
+    context: Context<'_>,
+) -> Result<(), Stop> {
+    let id = EntryId::numbered(EntryKind::Expiry, books.account.seq + 1);
+    let entry = Entry {
+        feature: Some(feature.into()),
+        credits: -amount,
+        limit: books.caps(context.catalog, feature)?.limit.finite(),
+        reason: Some("credits expired".into()),
+        ..Entry::blank(id, at, context.now, books.cycle_at(at)?.start)
+    };
+    posting::append(books, entry);
+    Ok(())
+}
+
+/// Puts the running cycle's counters away and takes up those of `next`, which early usage may have begun.
+fn enter(books: &mut Books, next: Span, context: Context<'_>) -> Result<(), Stop> {
+    let ended = books.account.cycle.start;
+    books.require([Need::Tally(ended), Need::Tally(next.start)])?;
+    let gated = context.catalog.features_of(FeatureKind::Gated);
+    let caps = gated.map(|name| Ok((name.clone(), books.caps(context.catalog, name)?))).collect::<Result<_, Stop>>()?;
+    let early = books.tallies[&next.start].as_ref().map(|tally| tally.features.clone()).unwrap_or_default();
+    let balances = books.account.gated.iter_mut();
+    let features = balances
+        .map(|(name, it)| (name.clone(), std::mem::replace(&mut it.tally, early.get(name).copied().unwrap_or_default())))
+        .collect();
+    let seq = books.account.next_seq();
+    let stored = books.tally_mut(ended)?;
+    (stored.features, stored.caps, stored.seq) = (features, caps, seq);
+    books.account.cycle = next;
+    books.account.pinned = books.account.pinned.filter(|pinned| *pinned > next.start);
+    Ok(())
+}
+
+/// Follows the schedule of the subscription that gives the plan.
+pub(super) fn retime(books: &mut Books, change: &Retime, context: Context<'_>) -> Result<(), Stop> {
+    let (account, now) = (&books.account, context.now);
+    let schedule = change.schedule.cycles();
+    if schedule == account.era.schedule {
+        return Ok(());
+    }
+    let anchor = Some(schedule.anchor).filter(|anchor| *anchor <= now + CLOCK_SLACK_MS);
+    let started = change.period_start.filter(|start| *start <= now + CLOCK_SLACK_MS).max(anchor);
+    // A period that starts a moment from now must not give a cycle of one moment.
+    let since = started.map_or(now, |started| started.max(now));
+    let is_new_period = change.may_start_cycle
+        && schedule.span_at(since).end != account.cycle.end
+        && started > account.period_start
+        && started >= Some(account.cycle.start);
+    let running = account.cycle;
+    books.account.period_start = books.account.period_start.max(started);
+    if !books.account.has_usage {
+        return restart(books, schedule, now);
+    }
+    if let Some(pinned) = books.account.pinned.filter(|pinned| *pinned > now) {
+        return begin_era(books, Era { from: pinned, since: since.max(pinned), schedule });
+    }
+    let from = if is_new_period { now.max(running.start + 1) } else { running.start };
+    let era = Era { from, since: since.max(from), schedule };
+    begin_era(books, era)?;
+    if is_new_period {
+        enter(books, era.cycle_at(from), context)
+    } else {
+        books.account.cycle = era.cycle_at(from);
+        Ok(())
+    }
+}
+
+/// With no usage to keep in place, the schedule counts from its own anchor.
+pub(super) fn restart(books: &mut Books, schedule: Schedule, now: Time) -> Result<(), Stop> {
+    let from = schedule.span_at(schedule.anchor.min(now)).start;
+    let era = Era { from, since: from, schedule };
+    begin_era(books, era)?;
+    books.account.cycle = era.cycle_at(now);
+    Ok(())
+}
+
+fn begin_era(books: &mut Books, era: Era) -> Result<(), Stop> {
+    let ended = std::mem::replace(&mut books.account.era, era);
+    // An empty timeline already means calendar months.
+    if ended != Era::default() {
+        let mut timeline = books.timeline()?;
+        timeline.eras.push(ended);
+        timeline.eras.retain(|earlier| earlier.from < era.from);
+        books.timeline = Some(Some(timeline));
+    }
+    Ok(())
+}

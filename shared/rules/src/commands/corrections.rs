@@ -1,0 +1,92 @@
+//! Negative entries that undo usage.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Reply, calendar, posting};
+use crate::books::{Books, Need, Stop};
+use crate::credits::Lot;
+use crate::entry::{Entry, EntryId, EntryKind};
+use crate::{Amount, Key, Refusal, budget};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Correct {
+    pub key: Key,
+    pub of: EntryId,
+    /// `None` is all that is left of the entry.
+    pub amount: Option<Amount>,
+    pub reason: String,
+}
+
+/// The record that holds an entry and counts its corrections.
+pub(super) fn source_of(id: &EntryId) -> Need {
+    if id.kind == EntryKind::Hold { Need::Hold(id.key.clone()) } else { Need::Claim(id.clone()) }
+}
+
+pub(super) fn correct(books: &mut Books, request: &Correct, context: Context<'_>) -> Result<Reply, Stop> {
+    let id = EntryId::new(EntryKind::Correction, &request.key);
+    if let Some(claim) = books.claim(&id)? {
+        let (first, undone) = (&claim.entry, -claim.entry.tally.used);
+        if first.of.as_ref() != Some(&request.of) || request.amount.is_some_and(|amount| amount.get() != undone) {
+            let of = first.of.as_ref().map(EntryId::to_string).unwrap_or_default();
+            return Err(Refusal::KeyReused(format!("a correction of {undone} to {of}")).into());
+        }
+        let created = claim.ticket == context.ticket;
+        return Ok(Reply::Entry { entry: Box::new(first.clone()), created, available: None });
+    }
+    let (original, corrected) = find(books, &request.of)?;
+    let left = original.tally.used - *corrected;
+    let amount = request.amount.map_or(left, Amount::get);
+    if left == 0 || amount > left {
+        return Err(Refusal::Invalid(format!("amount: {left} of {} is left to correct", request.of)).into());
+    }
+    let (undone, lots) = budget::undo(&original, *corrected, amount);
+    *corrected += amount;
+    let entry = Entry {
+        id,
+        tally: -undone,
+        credits: undone.from_credits,
+        lots: Vec::new(),
+        recorded_at: context.now,
+        reason: Some(request.reason.clone()),
+        of: Some(request.of.clone()),
+        ..original
+    };
+    let entry = match entry.shard {
+        Some(_) => posting::post_counted(books, entry, context)?,
+        None => posting::post_gated(books, entry, context)?,
+    };
+    give_back(books, entry.feature.as_deref().unwrap_or_default(), lots, context)?;
+    posting::claim(books, &entry, context);
+    Ok(Reply::Entry { entry: Box::new(entry), created: true, available: None })
+}
+
+/// Credits keep their original expiry, so those whose time has passed come back and expire at once.
+fn give_back(books: &mut Books, feature: &str, lots: Vec<Lot>, context: Context<'_>) -> Result<(), Stop> {
+    let mut expired = 0;
+    for lot in lots {
+        match lot {
+            Lot(Some(expires_at), amount) if expires_at <= context.now => expired += amount,
+            lot => books.account.balance_mut(feature).credits.give_back(lot),
+        }
+    }
+    if expired > 0 {
+        calendar::record_expiry(books, feature, context.now, expired, context)?;
+    }
+    Ok(())
+}
+
+/// The entry, and its count of what is already corrected.
+fn find<'a>(books: &'a mut Books, id: &EntryId) -> Result<(Entry, &'a mut i64), Stop> {
+    if !matches!(id.kind, EntryKind::Hold | EntryKind::Overrun | EntryKind::Spend | EntryKind::Usage) {
+        return Err(Refusal::Invalid(format!("of: {id} records no usage, so it cannot be corrected")).into());
+    }
+    books.require([source_of(id)])?;
+    let missing = Refusal::NotFound(format!("of: account {} has no entry {id}", books.account.id));
+    let found = if id.kind == EntryKind::Hold {
+        let hold = books.holds.get_mut(&id.key).and_then(Option::as_mut);
+        hold.and_then(|hold| Some((*hold.entry.clone()?, &mut hold.corrected)))
+    } else {
+        books.claims.get_mut(id).and_then(Option::as_mut).map(|claim| (claim.entry.clone(), &mut claim.corrected))
+    };
+    Ok(found.ok_or(missing)?)
+}

@@ -1,0 +1,173 @@
+//! Reserve, extend, settle and expire.
+
+use serde::{Deserialize, Serialize};
+
+use super::admission::{self, Request};
+use super::posting::{self, Charge};
+use super::{Context, Reply};
+use crate::books::{Books, Stop};
+use crate::catalog::FeatureKind;
+use crate::entry::{EntryId, EntryKind};
+use crate::hold::{Hold, HoldStatus};
+use crate::time::SECOND;
+use crate::{Amount, Key, MemberId, Refusal, Total};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reserve {
+    pub key: Key,
+    pub feature: String,
+    pub amount: Amount,
+    pub at_least: Option<Amount>,
+    pub member: Option<MemberId>,
+    pub lease_seconds: u32,
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Extend {
+    pub key: Key,
+    /// The new total.
+    pub amount: Amount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settle {
+    pub key: Key,
+    pub used: Option<Total>,
+    pub failed: bool,
+    pub charge_overrun: bool,
+}
+
+pub(super) fn reserve(books: &mut Books, request: &Reserve, context: Context<'_>) -> Result<Reply, Stop> {
+    let (feature, member, wanted) = (request.feature.as_str(), request.member.as_ref(), request.amount.get());
+    if let Some(hold) = books.hold(&request.key)?.cloned() {
+        let hold = running(hold)?;
+        admission::check_repeat((&hold.feature, hold.requested, hold.member.as_ref()), (feature, wanted, member))?;
+        return keep(books, hold, context);
+    }
+    context.catalog.require(feature, &[FeatureKind::Gated])?;
+    let at_least = request.at_least.map_or(wanted, Amount::get);
+    let amount = admission::admit(books, Request { feature, member, wanted, at_least }, context)?;
+    admission::count_admission(books, context)?;
+    let lease_ms = i64::from(request.lease_seconds) * SECOND;
+    let hold = Hold {
+        account: books.account.id.clone(),
+        key: request.key.clone(),
+        feature: feature.into(),
+        member: member.cloned(),
+        label: request.label.clone(),
+        status: HoldStatus::Running,
+        requested: wanted,
+        amount,
+        reported: 0,
+        lease_ms,
+        lease_until: context.now + lease_ms,
+        created_at: context.now,
+        ticket: context.ticket,
+        extended_by: None,
+        seq: books.account.next_seq(),
+        extensions: Vec::new(),
+        entry: None,
+        late_charge: None,
+        corrected: 0,
+    };
+    change_held(books, &hold, amount)?;
+    keep(books, hold, context)
+}
+
+pub(super) fn extend(books: &mut Books, request: &Extend, context: Context<'_>) -> Result<Reply, Stop> {
+    let mut hold = running(find(books, &request.key)?)?;
+    let growth = request.amount.get() - hold.amount;
+    if growth > 0 {
+        let asked = Request { feature: &hold.feature, member: hold.member.as_ref(), wanted: growth, at_least: growth };
+        admission::admit(books, asked, context)?;
+        change_held(books, &hold, growth)?;
+        hold.grow(request.amount.get(), books.account.next_seq());
+    }
+    if hold.extended_by != Some(context.ticket) {
+        hold.extended_by = Some(context.ticket);
+        hold.lease_until = hold.lease_until.max(context.now + hold.lease_ms);
+    }
+    keep(books, hold, context)
+}
+
+pub(super) fn settle(books: &mut Books, request: &Settle, context: Context<'_>) -> Result<Reply, Stop> {
+    let mut hold = find(books, &request.key)?;
+    let total = request.used.map_or(hold.reported, Total::get);
+    if hold.is_running() {
+        let used = if request.charge_overrun { total } else { total.min(hold.amount) };
+        let outcome = if request.failed { HoldStatus::Failed } else { HoldStatus::Succeeded };
+        hold.reported = total;
+        end(books, &mut hold, used, if used < total { HoldStatus::Capped } else { outcome }, context)?;
+    } else if hold.status == HoldStatus::Expired && request.charge_overrun && hold.late_charge.is_none() {
+        charge_late(books, &mut hold, total, context)?;
+    }
+    keep(books, hold, context)
+}
+
+pub(super) fn expire(books: &mut Books, key: &Key, context: Context<'_>) -> Result<Reply, Stop> {
+    let mut hold = find(books, key)?;
+    if hold.is_running() && hold.lease_until <= context.now {
+        let used = hold.used();
+        end(books, &mut hold, used, HoldStatus::Expired, context)?;
+    }
+    keep(books, hold, context)
+}
+
+fn end(books: &mut Books, hold: &mut Hold, used: i64, status: HoldStatus, context: Context<'_>) -> Result<(), Stop> {
+    change_held(books, hold, -hold.amount)?;
+    let charge = Charge {
+        id: EntryId::new(EntryKind::Hold, &hold.key),
+        feature: &hold.feature,
+        used,
+        member: hold.member.as_ref(),
+        at: context.now,
+        is_billable: true,
+    };
+    hold.entry = Some(Box::new(posting::charge(books, charge, context)?));
+    hold.status = status;
+    Ok(())
+}
+
+/// Charges the difference on an expired hold, in the cycle in which it ended.
+fn charge_late(books: &mut Books, hold: &mut Hold, total: i64, context: Context<'_>) -> Result<(), Stop> {
+    let difference = (total - hold.used()).max(0);
+    if difference > 0 {
+        let charge = Charge {
+            id: EntryId::new(EntryKind::Overrun, &hold.key),
+            feature: &hold.feature,
+            used: difference,
+            member: hold.member.as_ref(),
+            at: hold.ended_at().unwrap_or(context.now),
+            is_billable: true,
+        };
+        let entry = posting::charge(books, charge, context)?;
+        posting::claim(books, &entry, context);
+    }
+    (hold.reported, hold.late_charge) = (total, Some(difference));
+    Ok(())
+}
+
+fn change_held(books: &mut Books, hold: &Hold, change: i64) -> Result<(), Stop> {
+    books.account.balance_mut(&hold.feature).held += change;
+    if let Some(member) = &hold.member {
+        *books.member_mut(member)?.held.entry(hold.feature.clone()).or_default() += change;
+    }
+    Ok(())
+}
+
+fn find(books: &Books, key: &Key) -> Result<Hold, Stop> {
+    let missing = || Refusal::NotFound(format!("account {} has no hold {key}; reserve it first", books.account.id));
+    Ok(books.hold(key)?.cloned().ok_or_else(missing)?)
+}
+
+fn running(hold: Hold) -> Result<Hold, Refusal> {
+    if hold.is_running() { Ok(hold) } else { Err(Refusal::HoldEnded(Box::new(hold))) }
+}
+
+/// Puts the hold in the books and answers with it.
+fn keep(books: &mut Books, hold: Hold, context: Context<'_>) -> Result<Reply, Stop> {
+    let available = admission::available(books, &hold.feature, hold.member.as_ref(), context)?;
+    books.holds.insert(hold.key.clone(), Some(hold.clone()));
+    Ok(Reply::Hold { created: hold.ticket == context.ticket, hold: Box::new(hold), available })
+}

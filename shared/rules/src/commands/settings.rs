@@ -1,0 +1,172 @@
+//! Plans, limits, anchors and links, set by hand or by a provider.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Context, calendar, posting};
+use crate::account::{Overrides, Subscribed};
+use crate::books::{Books, Stop};
+use crate::catalog::FeatureKind::{self, Counted, Gated};
+use crate::cycle::{Schedule, Step};
+use crate::entry::{Entry, EntryId, EntryKind};
+use crate::ids::quoted;
+use crate::{CustomerRef, Limit, MemberId, Provider, Refusal, Time};
+
+/// Links live on the account item, which has to stay small.
+const MAX_CUSTOMERS: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change<T> {
+    #[default]
+    Keep,
+    Clear,
+    Set(T),
+}
+
+impl<T> Change<T> {
+    /// The new value, if there is a change.
+    pub fn wanted(&self) -> Option<Option<&T>> {
+        match self {
+            Change::Keep => None,
+            Change::Clear => Some(None),
+            Change::Set(value) => Some(Some(value)),
+        }
+    }
+}
+
+/// Merged per feature; `None` clears that feature.
+pub type LimitChanges = Change<BTreeMap<String, Option<Limit>>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Patch {
+    pub plan: Change<String>,
+    pub limits: LimitChanges,
+    pub overage: LimitChanges,
+    pub cycle_anchor: Change<Time>,
+    /// Drops the account's links at these providers, before `link` adds any.
+    pub unlink: Vec<Provider>,
+    pub link: Vec<CustomerRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PatchMember {
+    pub member: MemberId,
+    pub limits: LimitChanges,
+}
+
+/// What the account's subscriptions now give it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assign {
+    pub subscribed: Subscribed,
+    pub retime: Option<Retime>,
+    pub customer: Option<CustomerRef>,
+    /// Set when the times that a provider bills have changed, which moves its meters' targets.
+    pub billed_times_changed: Option<Provider>,
+    pub cause: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retime {
+    pub schedule: Schedule,
+    pub period_start: Option<Time>,
+    /// False when a subscription's end hands the plan to another.
+    pub may_start_cycle: bool,
+}
+
+pub(super) fn patch(books: &mut Books, patch: &Patch, context: Context<'_>) -> Result<(), Stop> {
+    let catalog = context.catalog;
+    let (before, _) = books.account.plan(catalog);
+    if let Some(plan) = patch.plan.wanted() {
+        if let Some(unknown) = plan.filter(|plan| !catalog.plans.contains_key(*plan)) {
+            return Err(Refusal::Invalid(format!("plan: {} is not in the catalog", quoted(unknown))).into());
+        }
+        books.account.manual_plan = plan.cloned();
+    }
+    let (plan, _) = books.account.plan(catalog);
+    let overrides = books.account.overrides.entry(plan.into()).or_default();
+    merge(&mut overrides.limits, &patch.limits, &[Gated, Counted], context)?;
+    merge(&mut overrides.overage, &patch.overage, &[Gated], context)?;
+    books.account.overrides.retain(|_, overrides| *overrides != Overrides::default());
+    if let Some(anchor) = patch.cycle_anchor.wanted() {
+        let schedule = anchor.map_or_else(Schedule::default, |anchor| Schedule::monthly(*anchor));
+        if schedule != books.account.era.schedule {
+            if books.account.has_usage {
+                return Err(Refusal::AnchorLocked.into());
+            }
+            calendar::restart(books, schedule, context.now)?;
+        }
+    }
+    books.account.customers.retain(|customer| !patch.unlink.contains(&customer.provider));
+    add_customers(books, patch.link.iter());
+    record_plan_change(books, before, "set by hand", context);
+    Ok(())
+}
+
+pub(super) fn patch_member(books: &mut Books, patch: &PatchMember, context: Context<'_>) -> Result<(), Stop> {
+    let before = books.member(&patch.member)?.limits;
+    let mut limits = before.clone();
+    merge(&mut limits, &patch.limits, &[Gated, Counted], context)?;
+    if limits != before {
+        books.member_mut(&patch.member)?.limits = limits;
+    }
+    Ok(())
+}
+
+pub(super) fn assign(books: &mut Books, assign: &Assign, context: Context<'_>) -> Result<(), Stop> {
+    let (before, _) = books.account.plan(context.catalog);
+    let schedule = books.account.era.schedule;
+    // A daily plan that has ended must not go on renewing the default plan's allowance every day.
+    let monthly_again = (assign.subscribed.plan.is_none() && matches!(schedule.step, Step::Days(_)))
+        .then(|| Retime { schedule: Schedule::monthly(schedule.anchor), period_start: None, may_start_cycle: false });
+    let ending_start = books.account.cycle.start;
+    if let Some(retime) = assign.retime.as_ref().or(monthly_again.as_ref()) {
+        calendar::retime(books, retime, context)?;
+    }
+    books.account.subscribed = assign.subscribed.clone();
+    add_customers(books, assign.customer.iter());
+    record_plan_change(books, before, &assign.cause, context);
+    for route in context.catalog.meters() {
+        if Some(route.provider) == assign.billed_times_changed && books.account.uses_feature(&route.feature) {
+            posting::mark(books, &route.feature, ending_start);
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn add_customers<'a>(books: &mut Books, customers: impl Iterator<Item = &'a CustomerRef>) {
+    let room = MAX_CUSTOMERS.saturating_sub(books.account.customers.len());
+    books.account.customers.extend(customers.take(room).cloned());
+}
+
+fn record_plan_change(books: &mut Books, before: &str, cause: &str, context: Context<'_>) {
+    let (after, _) = books.account.plan(context.catalog);
+    if after != before {
+        let id = EntryId::numbered(EntryKind::Plan, books.account.seq + 1);
+        let blank = Entry::blank(id, context.now, context.now, books.account.cycle.start);
+        posting::append(books, Entry { reason: Some(format!("{before} to {after}, {cause}")), ..blank });
+    }
+}
+
+fn merge(
+    limits: &mut BTreeMap<String, Limit>,
+    changes: &LimitChanges,
+    allowed: &[FeatureKind],
+    context: Context<'_>,
+) -> Result<(), Refusal> {
+    match changes {
+        Change::Keep => {}
+        Change::Clear => limits.clear(),
+        Change::Set(changes) => {
+            for (feature, limit) in changes {
+                context.catalog.require(feature, allowed)?;
+                match limit {
+                    Some(limit) => limits.insert(feature.clone(), *limit),
+                    None => limits.remove(feature),
+                };
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! Spends, grants and packs.
+
+use serde::{Deserialize, Serialize};
+
+use super::admission::{self, Request};
+use super::posting::{self, Charge};
+use super::{Context, Reply, settings};
+use crate::books::{Books, Stop};
+use crate::catalog::FeatureKind;
+use crate::credits::{Lot, MAX_EXPIRING_LOTS};
+use crate::entry::{Entry, EntryId, EntryKind};
+use crate::{Amount, CustomerRef, Key, MemberId, Refusal, Time};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spend {
+    pub key: Key,
+    pub feature: String,
+    pub amount: Amount,
+    pub member: Option<MemberId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub key: Key,
+    pub feature: String,
+    pub amount: Amount,
+    pub expires_at: Option<Time>,
+    pub reason: Option<String>,
+}
+
+/// Credits that a purchase adds, or that its refund takes. The purchase's record, committed with it, makes it
+/// happen once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PackChange {
+    pub session: Key,
+    pub pack: String,
+    pub feature: String,
+    pub granted: i64,
+    /// Below zero when credits are given back.
+    pub taken_back: i64,
+    pub customer: Option<CustomerRef>,
+}
+
+pub(super) fn spend(books: &mut Books, request: &Spend, context: Context<'_>) -> Result<Reply, Stop> {
+    let id = EntryId::new(EntryKind::Spend, &request.key);
+    let (feature, member, used) = (request.feature.as_str(), request.member.as_ref(), request.amount.get());
+    if books.claim(&id)?.is_none() {
+        context.catalog.require(feature, &[FeatureKind::Gated])?;
+        admission::admit(books, Request { feature, member, wanted: used, at_least: used }, context)?;
+        admission::count_admission(books, context)?;
+        let charge = Charge { id: id.clone(), feature, used, member, at: context.now, is_billable: true };
+        let entry = posting::charge(books, charge, context)?;
+        posting::claim(books, &entry, context);
+    }
+    answer(books, &id, (feature, used, member), |entry| entry.tally.used, context)
+}
+
+pub(super) fn grant(books: &mut Books, request: &Grant, context: Context<'_>) -> Result<Reply, Stop> {
+    let id = EntryId::new(EntryKind::Grant, &request.key);
+    let (feature, amount) = (request.feature.as_str(), request.amount.get());
+    if books.claim(&id)?.is_none() {
+        context.catalog.require(feature, &[FeatureKind::Gated])?;
+        let credits = &mut books.account.balance_mut(feature).credits;
+        posting::check_room(credits.total(), amount)?;
+        if let Some(expires_at) = request.expires_at {
+            if expires_at <= context.now {
+                return Err(Refusal::Invalid("expires_at: must lie in the future".into()).into());
+            }
+            if !credits.has_room_for(expires_at) {
+                let cause = format!("a feature's credits can have {MAX_EXPIRING_LOTS} different expiry times at once");
+                return Err(Refusal::Invalid(format!("expires_at: {cause}; round it to one in use")).into());
+            }
+        }
+        let lot = Lot(request.expires_at, amount);
+        credits.grant(lot);
+        let entry = credit_entry(books, id.clone(), feature, amount, request.reason.clone(), context)?;
+        let entry = posting::append(books, Entry { lots: vec![lot], ..entry });
+        posting::claim(books, &entry, context);
+    }
+    answer(books, &id, (feature, amount, None), |entry| entry.credits, context)
+}
+
+pub(super) fn change_pack(books: &mut Books, change: &PackChange, context: Context<'_>) -> Result<(), Stop> {
+    let PackChange { session, pack, feature, granted, taken_back, customer } = change;
+    settings::add_customers(books, customer.iter());
+    let mut post = |id: Option<EntryId>, credits: i64, reason: String| {
+        books.account.balance_mut(feature).credits.lasting += credits;
+        let id = id.unwrap_or_else(|| EntryId::numbered(EntryKind::TakeBack, books.account.seq + 1));
+        let entry = credit_entry(books, id, feature, credits, Some(reason), context)?;
+        Ok::<_, Stop>(posting::append(books, entry))
+    };
+    if *granted != 0 {
+        post(Some(EntryId::new(EntryKind::Pack, session)), *granted, format!("pack {pack}"))?;
+    }
+    if *taken_back != 0 {
+        let why = if *taken_back > 0 { "money returned" } else { "refund failed or dispute won" };
+        post(None, -taken_back, format!("{why} for pack:{session}"))?;
+    }
+    Ok(())
+}
+
+fn credit_entry(
+    books: &Books,
+    id: EntryId,
+    feature: &str,
+    credits: i64,
+    reason: Option<String>,
+    context: Context<'_>,
+) -> Result<Entry, Stop> {
+    Ok(Entry {
+        feature: Some(feature.into()),
+        credits,
+        limit: books.caps(context.catalog, feature)?.limit.finite(),
+        reason,
+        ..Entry::blank(id, context.now, context.now, books.account.cycle.start)
+    })
+}
+
+/// Answers with the claimed entry, unless the request differs from the one that claimed it.
+fn answer(
+    books: &Books,
+    id: &EntryId,
+    request: (&str, i64, Option<&MemberId>),
+    amount_of: fn(&Entry) -> i64,
+    context: Context<'_>,
+) -> Result<Reply, Stop> {
+    let claim = books.claim(id)?.expect("the key was claimed before or just now");
+    let entry = &claim.entry;
+    let feature = entry.feature.as_deref().unwrap_or_default();
+    admission::check_repeat((feature, amount_of(entry), entry.member.as_ref()), request)?;
+    let available = Some(admission::available(books, feature, entry.member.as_ref(), context)?);
+    Ok(Reply::Entry { entry: Box::new(entry.clone()), created: claim.ticket == context.ticket, available })
+}

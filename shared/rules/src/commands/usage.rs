@@ -1,0 +1,129 @@
+//! Usage that has already happened. No limit refuses it.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::posting::{self, Charge};
+use super::{Context, Reply, admission};
+use crate::books::{Books, Need, Stop};
+use crate::catalog::FeatureKind;
+use crate::counters::Tally;
+use crate::entry::{Entry, EntryId, EntryKind};
+use crate::time::MINUTE;
+use crate::{Amount, Key, MemberId, Refusal, Time};
+
+const MAX_AHEAD_MS: i64 = 5 * MINUTE;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub key: Key,
+    pub feature: String,
+    pub amount: Amount,
+    pub at: Option<Time>,
+    pub member: Option<MemberId>,
+    pub billable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum UsageOutcome {
+    Recorded,
+    Duplicate,
+    Rejected(Refusal),
+}
+
+impl Usage {
+    pub fn check_time(&self, now: Time) -> Result<(), Refusal> {
+        if self.at.is_some_and(|at| at > now + MAX_AHEAD_MS) {
+            return Err(Refusal::Invalid("at: may be at most 5 minutes ahead".into()));
+        }
+        Ok(())
+    }
+
+    fn id(&self) -> EntryId {
+        EntryId::new(EntryKind::Usage, &self.key)
+    }
+}
+
+pub(super) fn record(books: &mut Books, events: &[Usage], context: Context<'_>) -> Result<Reply, Stop> {
+    each_new(books, events, context, |books, event| {
+        context.catalog.require(&event.feature, &[FeatureKind::Gated])?;
+        posting::check_room(books.account.balance(&event.feature).tally.used, event.amount.get())?;
+        let charge = Charge {
+            id: event.id(),
+            feature: &event.feature,
+            used: event.amount.get(),
+            member: event.member.as_ref(),
+            at: event.at.unwrap_or(context.now),
+            is_billable: event.billable,
+        };
+        posting::charge(books, charge, context)
+    })
+}
+
+/// Counted usage does not write the account, so the account first promises to keep its cycles in place.
+pub(super) fn open(books: &mut Books, features: &[String], latest: Time) -> Result<(), Stop> {
+    books.account.has_usage = true;
+    books.account.counted.extend(features.iter().cloned());
+    if latest >= books.account.cycle.end {
+        books.account.pinned = books.account.pinned.max(Some(books.cycle_at(latest)?.start));
+    }
+    Ok(())
+}
+
+pub(super) fn count(books: &mut Books, events: &[Usage], context: Context<'_>) -> Result<Reply, Stop> {
+    let mut shards = Vec::new();
+    for event in events {
+        if books.claim(&event.id())?.is_none() {
+            shards.extend(posting::shards_of(books, &counted_entry(books, event, context)?, context.shard));
+        }
+    }
+    books.require(shards.into_iter().map(Need::Shard))?;
+    each_new(books, events, context, |books, event| {
+        let entry = counted_entry(books, event, context)?;
+        posting::post_counted(books, entry, context)
+    })
+}
+
+fn counted_entry(books: &Books, event: &Usage, context: Context<'_>) -> Result<Entry, Stop> {
+    let (at, used) = (event.at.unwrap_or(context.now), event.amount.get());
+    Ok(Entry {
+        feature: Some(event.feature.clone()),
+        tally: Tally { used, billable: if event.billable { used } else { 0 }, ..Tally::default() },
+        limit: books.caps(context.catalog, &event.feature)?.limit.finite(),
+        member: event.member.clone(),
+        ..Entry::blank(event.id(), at, context.now, books.cycle_at(at)?.start)
+    })
+}
+
+/// Posts each event whose key is free. `post` must refuse before it changes anything.
+fn each_new(
+    books: &mut Books,
+    events: &[Usage],
+    context: Context<'_>,
+    post: impl Fn(&mut Books, &Usage) -> Result<Entry, Stop>,
+) -> Result<Reply, Stop> {
+    let mut answered = BTreeSet::new();
+    let mut outcomes = Vec::with_capacity(events.len());
+    for event in events {
+        if books.claim(&event.id())?.is_none() {
+            match post(books, event) {
+                Ok(entry) => posting::claim(books, &entry, context),
+                Err(Stop::Refused(refusal)) => {
+                    outcomes.push(UsageOutcome::Rejected(refusal));
+                    continue;
+                }
+                Err(stop) => return Err(stop),
+            }
+        }
+        let claim = books.claim(&event.id())?.expect("the key was claimed before or just now");
+        let first = &claim.entry;
+        let first = (first.feature.as_deref().unwrap_or_default(), first.tally.used, first.member.as_ref());
+        outcomes.push(match admission::check_repeat(first, (&event.feature, event.amount.get(), event.member.as_ref())) {
+            Err(refusal) => UsageOutcome::Rejected(refusal),
+            Ok(()) if claim.ticket == context.ticket && answered.insert(&event.key) => UsageOutcome::Recorded,
+            Ok(()) => UsageOutcome::Duplicate,
+        });
+    }
+    Ok(Reply::Usage(outcomes))
+}

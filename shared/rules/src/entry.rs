@@ -1,0 +1,166 @@
+//! Ledger entries, and the claims that keep their keys unique.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::counters::Tally;
+use crate::credits::Lot;
+use crate::{AccountId, Key, MemberId, Ticket, Time, is_default};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EntryKind {
+    Hold,
+    /// What a late settle with `charge_overrun` adds to an expired hold.
+    Overrun,
+    Spend,
+    Usage,
+    Grant,
+    Correction,
+    Plan,
+    Pack,
+    TakeBack,
+    Expiry,
+}
+
+impl EntryKind {
+    const NAMES: [(EntryKind, &'static str); 10] = [
+        (EntryKind::Hold, "hold"),
+        (EntryKind::Overrun, "overrun"),
+        (EntryKind::Spend, "spend"),
+        (EntryKind::Usage, "usage"),
+        (EntryKind::Grant, "grant"),
+        (EntryKind::Correction, "correction"),
+        (EntryKind::Plan, "plan"),
+        (EntryKind::Pack, "pack"),
+        (EntryKind::TakeBack, "take_back"),
+        (EntryKind::Expiry, "expiry"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+}
+
+/// `kind:key`, such as `hold:job-1`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct EntryId {
+    pub kind: EntryKind,
+    pub key: Key,
+}
+
+impl EntryId {
+    pub fn new(kind: EntryKind, key: &Key) -> EntryId {
+        EntryId { kind, key: key.clone() }
+    }
+
+    /// For an entry that no caller names; `seq` is unique in the account.
+    pub fn numbered(kind: EntryKind, seq: u64) -> EntryId {
+        EntryId { kind, key: seq.to_string().parse().expect("digits are a key") }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("must be an entry id such as hold:job-1 or usage:click-17")]
+pub struct BadEntryId;
+
+impl FromStr for EntryId {
+    type Err = BadEntryId;
+
+    fn from_str(text: &str) -> Result<EntryId, BadEntryId> {
+        let (kind, key) = text.split_once(':').ok_or(BadEntryId)?;
+        let (kind, _) = EntryKind::NAMES.into_iter().find(|(_, name)| *name == kind).ok_or(BadEntryId)?;
+        Ok(EntryId { kind, key: key.parse().map_err(|_| BadEntryId)? })
+    }
+}
+
+impl TryFrom<String> for EntryId {
+    type Error = BadEntryId;
+
+    fn try_from(text: String) -> Result<EntryId, BadEntryId> {
+        text.parse()
+    }
+}
+
+impl From<EntryId> for String {
+    fn from(id: EntryId) -> String {
+        id.to_string()
+    }
+}
+
+impl fmt::Display for EntryId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}:{}", self.kind.name(), self.key)
+    }
+}
+
+/// One line of the ledger. Never changed or deleted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: EntryId,
+    /// `None` on a plan change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub feature: Option<String>,
+    /// What it adds to its cycle's counters.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tally: Tally,
+    /// What it adds to the credit balance.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub credits: i64,
+    /// Which credits it used or granted, so that a correction gives back the same ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lots: Vec<Lot>,
+    /// The allowance then in force; `None` is unlimited.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limit: Option<i64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub member: Option<MemberId>,
+    pub at: Time,
+    pub recorded_at: Time,
+    pub cycle_start: Time,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+    /// The entry that a correction corrects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub of: Option<EntryId>,
+    /// The counter shard that includes it; `None` for the account item.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shard: Option<u8>,
+    /// Its place among that counter's changes, which lets an audit sum "as of" a snapshot while writes go on.
+    pub seq: u64,
+}
+
+impl Entry {
+    /// An entry that changes nothing yet. Posting it sets `seq`.
+    pub fn blank(id: EntryId, at: Time, recorded_at: Time, cycle_start: Time) -> Entry {
+        Entry {
+            id,
+            feature: None,
+            tally: Tally::default(),
+            credits: 0,
+            lots: Vec::new(),
+            limit: None,
+            member: None,
+            at,
+            recorded_at,
+            cycle_start,
+            reason: None,
+            of: None,
+            shard: None,
+            seq: 0,
+        }
+    }
+}
+
+/// Makes a key unique for good, across cycles, and remembers what it did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub account: AccountId,
+    pub entry: Entry,
+    pub ticket: Ticket,
+    /// How much of the entry corrections have undone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub corrected: i64,
+}

@@ -1,0 +1,118 @@
+//! A job's reservation.
+
+use serde::{Deserialize, Serialize};
+
+use crate::entry::Entry;
+use crate::{AccountId, Key, MemberId, Ticket, Time, is_default};
+
+pub const DEFAULT_LEASE_SECONDS: u32 = 120;
+pub const LEASE_SECONDS: std::ops::RangeInclusive<u32> = 5..=86_400;
+const EXTENSIONS_KEPT: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HoldStatus {
+    Running,
+    Succeeded,
+    Failed,
+    Capped,
+    Expired,
+}
+
+impl HoldStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            HoldStatus::Running => "running",
+            HoldStatus::Succeeded => "succeeded",
+            HoldStatus::Failed => "failed",
+            HoldStatus::Capped => "capped",
+            HoldStatus::Expired => "expired",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub account: AccountId,
+    pub key: Key,
+    pub feature: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub member: Option<MemberId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    pub status: HoldStatus,
+    /// The `amount` of the request that made it, to recognise a repeat.
+    pub requested: i64,
+    pub amount: i64,
+    /// The highest running total, and after a settle the total that it gave.
+    pub reported: i64,
+    pub lease_ms: i64,
+    pub lease_until: Time,
+    pub created_at: Time,
+    pub ticket: Ticket,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extended_by: Option<Ticket>,
+    /// The account's sequence number when it was made.
+    pub seq: u64,
+    /// The sequence number of each recent extension, with the amount before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extensions: Vec<(u64, i64)>,
+    /// The entry that ended it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub entry: Option<Box<Entry>>,
+    /// What a late settle added after it expired. Set once, also to 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub late_charge: Option<i64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub corrected: i64,
+}
+
+impl Hold {
+    pub fn is_running(&self) -> bool {
+        self.status == HoldStatus::Running
+    }
+
+    pub fn used(&self) -> i64 {
+        match &self.entry {
+            Some(entry) => entry.tally.used + self.late_charge.unwrap_or(0),
+            None => self.reported.min(self.amount),
+        }
+    }
+
+    pub fn released(&self) -> i64 {
+        if self.is_running() { 0 } else { (self.amount - self.used()).max(0) }
+    }
+
+    /// What the worker reported and was not charged.
+    pub fn overrun(&self) -> i64 {
+        (self.reported - self.used()).max(0)
+    }
+
+    pub fn is_capped(&self) -> bool {
+        self.overrun() > 0
+    }
+
+    pub fn ended_at(&self) -> Option<Time> {
+        self.entry.as_ref().map(|entry| entry.recorded_at)
+    }
+
+    pub(crate) fn grow(&mut self, amount: i64, seq: u64) {
+        if self.extensions.len() == EXTENSIONS_KEPT {
+            self.extensions.remove(0);
+        }
+        self.extensions.push((seq, self.amount));
+        self.amount = amount;
+    }
+
+    /// What it held when the account stood at `seq`; `None` if it has been extended too often since to tell.
+    pub fn held_as_of(&self, seq: u64) -> Option<i64> {
+        if self.seq > seq || self.entry.as_ref().is_some_and(|entry| entry.seq <= seq) {
+            return Some(0);
+        }
+        match self.extensions.iter().position(|(extended, _)| *extended > seq) {
+            None => Some(self.amount),
+            Some(0) if self.extensions.len() == EXTENSIONS_KEPT => None,
+            Some(index) => Some(self.extensions[index].1),
+        }
+    }
+}

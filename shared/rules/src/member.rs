@@ -1,0 +1,44 @@
+//! One member's share of an account.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::Plan;
+use crate::{AccountId, Limit, MemberId, Time};
+
+/// An item of its own, so that a team's size costs a request nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub account: AccountId,
+    pub id: MemberId,
+    /// Overrides the plan's `member_limits`.
+    pub limits: BTreeMap<String, Limit>,
+    pub held: BTreeMap<String, i64>,
+    /// Gated usage by cycle start. Ended cycles limit nothing, so they are dropped.
+    pub used: BTreeMap<Time, BTreeMap<String, i64>>,
+}
+
+impl Member {
+    pub fn new(account: AccountId, id: MemberId) -> Member {
+        Member { account, id, limits: BTreeMap::new(), held: BTreeMap::new(), used: BTreeMap::new() }
+    }
+
+    pub fn limit(&self, plan: &Plan, feature: &str) -> Limit {
+        self.limits.get(feature).or_else(|| plan.member_limits.get(feature)).copied().unwrap_or(Limit::Unlimited)
+    }
+
+    pub fn used(&self, cycle_start: Time, feature: &str) -> i64 {
+        self.used.get(&cycle_start).and_then(|features| features.get(feature)).copied().unwrap_or(0)
+    }
+
+    pub fn held(&self, feature: &str) -> i64 {
+        self.held.get(feature).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn add_used(&mut self, cycle_start: Time, running_start: Time, feature: &str, change: i64) {
+        let used = self.used.entry(cycle_start).or_default().entry(feature.into()).or_default();
+        *used = used.saturating_add(change);
+        self.used.retain(|start, _| *start >= running_start);
+    }
+}

@@ -1,0 +1,201 @@
+//! One account's meter for one agreement and provider period.
+
+use serde::{Deserialize, Serialize};
+
+use super::Evidence;
+use crate::time::{HOUR, MINUTE, SECOND, Span};
+use crate::{AccountId, CustomerRef, Key, Time};
+
+/// How long a batch may take to show in Stripe's totals.
+pub const LAG_MS: i64 = 30 * MINUTE;
+/// Stripe remembers an identifier for 24 hours. After this, a resend could count twice.
+pub const RESEND_MS: i64 = 23 * HOUR;
+/// No write starts this close to a period's closing: longer than a call may take, with room for clock error.
+const CLOSING_GUARD_MS: i64 = 30 * SECOND;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PeriodId {
+    pub account: AccountId,
+    pub feature: String,
+    pub customer: CustomerRef,
+    pub start: Time,
+    /// Kinde keeps a total per agreement; Stripe, per customer.
+    pub agreement: Option<Key>,
+}
+
+/// For Stripe, a sealed amount to add. For Kinde, a total to set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    pub identifier: String,
+    pub value: i64,
+    pub stamp: Time,
+    pub first_tried_at: Time,
+    pub last_tried_at: Time,
+}
+
+/// How far Tallyhold has taken over this period's meter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Adoption {
+    Unwritten,
+    /// Watched in a dry run, while something else reported the same usage.
+    Shadowed,
+    Written,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Open,
+    /// Too close to closing for a write to be sure of landing in it.
+    Closing,
+    Closed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MeterPeriod {
+    pub id: PeriodId,
+    pub end: Time,
+    /// False once the provider's history no longer has this period; no usage belongs to it then.
+    pub is_billed: bool,
+    pub closes_at: Time,
+    pub adoption: Adoption,
+    pub baseline: i64,
+    pub carried_in: i64,
+    /// What an earlier agreement was sent of this period's usage.
+    pub sent_earlier: i64,
+    /// What this agreement was sent of its successor's usage.
+    pub sent_for_later: i64,
+    /// What the meter should hold by the acknowledged writes.
+    pub sent: i64,
+    /// A write that was started and not acknowledged.
+    pub doubt: Option<Batch>,
+    /// Acknowledged batches that may not show yet: when each was sent, its stamp and its value.
+    pub recent: Vec<(Time, Time, i64)>,
+    /// When `sent` was last taken from the provider.
+    pub adjusted_at: Option<Time>,
+    /// A difference that one run has seen and lag cannot explain.
+    pub suspicion: Option<i64>,
+    pub last_error: Option<String>,
+    /// What was carried out or dismissed after closing.
+    pub settled: i64,
+    /// What a person has asked to carry into the open period.
+    pub to_carry: i64,
+    /// Counts its resolved reviews, so that the next difference gets a new one.
+    pub reviews: u32,
+    /// When a repair was sent that no read has confirmed yet.
+    pub repaired_at: Option<Time>,
+    pub recheck_at: Option<Time>,
+    pub evidence: Option<Evidence>,
+}
+
+impl MeterPeriod {
+    pub fn new(id: PeriodId, end: Time, closes_at: Time) -> MeterPeriod {
+        MeterPeriod {
+            id,
+            end,
+            is_billed: true,
+            closes_at,
+            adoption: Adoption::Unwritten,
+            baseline: 0,
+            carried_in: 0,
+            sent_earlier: 0,
+            sent_for_later: 0,
+            sent: 0,
+            doubt: None,
+            recent: Vec::new(),
+            adjusted_at: None,
+            suspicion: None,
+            last_error: None,
+            settled: 0,
+            to_carry: 0,
+            reviews: 0,
+            repaired_at: None,
+            recheck_at: None,
+            evidence: None,
+        }
+    }
+
+    pub fn span(&self) -> Span {
+        Span { start: self.id.start, end: self.end }
+    }
+
+    /// The time whose usage belongs to it.
+    pub fn usage_span(&self) -> Span {
+        if self.is_billed { self.span() } else { Span::default() }
+    }
+
+    pub fn phase(&self, now: Time) -> Phase {
+        match self.closes_at - now {
+            ..=0 => Phase::Closed,
+            1..=CLOSING_GUARD_MS => Phase::Closing,
+            _ => Phase::Open,
+        }
+    }
+
+    /// The one figure that reporter and reconciler both aim for.
+    pub fn target(&self, usage: i64) -> i64 {
+        (usage - self.sent_earlier + self.sent_for_later + self.carried_in + self.baseline).max(0)
+    }
+
+    /// What a closed meter lacks and nobody has dealt with yet; below zero when it holds too much.
+    pub fn outstanding(&self, usage: i64) -> i64 {
+        self.target(usage) - self.sent - self.settled
+    }
+
+    /// Takes what the meter holds before Tallyhold's first write as the baseline.
+    pub fn adopt(&mut self, holds: i64, usage: i64, is_dry_run: bool, now: Time) {
+        match (self.adoption, is_dry_run) {
+            (Adoption::Written, _) | (Adoption::Shadowed, true) => return,
+            // What was reported twice over during the dry run is no baseline, or it would be billed again.
+            (Adoption::Shadowed, false) => self.baseline = self.baseline.max(holds - usage),
+            (Adoption::Unwritten, _) => self.baseline = holds,
+        }
+        if is_dry_run {
+            self.adoption = Adoption::Shadowed;
+        }
+        if self.sent != holds {
+            (self.sent, self.adjusted_at) = (holds, Some(now));
+        }
+    }
+
+    /// Stripe sums whole minutes, so batches are stamped, and totals read, inside this.
+    pub fn whole_minutes(&self) -> Span {
+        Span { start: self.id.start.ceil(MINUTE), end: self.end.floor(MINUTE) }
+    }
+
+    pub fn stamp(&self, now: Time) -> Time {
+        let window = self.whole_minutes();
+        (now.min(window.end) - MINUTE).floor(MINUTE).max(window.start)
+    }
+
+    /// Counts the doubted batch as added.
+    pub fn confirm_batch(&mut self, now: Time) {
+        self.recent.retain(|(sent_at, ..)| now - *sent_at <= LAG_MS + 2 * MINUTE);
+        if let Some(batch) = self.doubt.take() {
+            self.sent += batch.value;
+            self.recent.push((batch.last_tried_at, batch.stamp, batch.value));
+        }
+        self.last_error = None;
+    }
+
+    /// Settles a batch that is too old to resend, by which of its two outcomes the meter's total is nearer.
+    pub fn settle_doubt(&mut self, holds: i64, now: Time) {
+        let Some(batch) = &self.doubt else { return };
+        if (holds - self.sent - batch.value).abs() <= (holds - self.sent).abs() {
+            self.confirm_batch(now);
+        }
+        self.doubt = None;
+    }
+
+    /// Ends a Kinde agreement's period where its successor's begins, and returns what it was sent of the
+    /// successor's usage. `usage_before` is the usage in what is left of it.
+    pub fn hand_over(&mut self, at: Time, usage_before: i64, now: Time) -> i64 {
+        let usage_sent = self.sent - self.baseline - self.carried_in + self.sent_earlier;
+        let excess = usage_sent - usage_before;
+        self.end = at.max(self.id.start);
+        // With the same start the successor takes over everything, also what is still unsent.
+        self.sent_for_later = if self.span().is_empty() { excess } else { excess.max(0) };
+        self.closes_at = self.closes_at.min(now);
+        self.sent_for_later
+    }
+}

@@ -1,0 +1,165 @@
+//! Compares the ledger, what was sent and what the provider holds.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Adoption, LAG_MS, MeterPeriod, PeriodId, Phase};
+use crate::time::{MINUTE, Span};
+use crate::{Provider, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Match,
+    UnderBilled,
+    OverBilled,
+    ClosedCycleDrift,
+    Unreadable,
+    Pending,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        ["match", "under_billed", "over_billed", "closed_cycle_drift", "unreadable", "pending"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    LastReportFailed,
+    NothingSent,
+    LedgerMoved,
+    OtherWriter,
+    SharedMeter,
+    ProviderLag,
+}
+
+impl Cause {
+    pub fn text(self) -> &'static str {
+        match self {
+            Cause::LastReportFailed => "the last report failed",
+            Cause::NothingSent => "nothing was sent yet",
+            Cause::LedgerMoved => "the ledger moved after the last report",
+            Cause::OtherWriter => "something else wrote to the meter",
+            Cause::SharedMeter => "several accounts share this meter through one customer, so it is never repaired",
+            Cause::ProviderLag => "the provider's total may not show the latest batches yet",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub period: PeriodId,
+    pub period_end: Time,
+    /// The target.
+    pub ledger: i64,
+    pub sent: i64,
+    pub provider: Option<i64>,
+    pub verdict: Verdict,
+    pub cause: Option<Cause>,
+    /// What went wrong in reading or repairing.
+    pub error: Option<String>,
+    pub repaired: bool,
+    pub read_back: Option<i64>,
+    pub confirmed: bool,
+    pub counters_rebuilt: bool,
+    pub at: Time,
+}
+
+impl Evidence {
+    /// Whether it tells nothing that `earlier` did not.
+    pub fn repeats(&self, earlier: &Evidence) -> bool {
+        let same = Evidence { at: earlier.at, counters_rebuilt: earlier.counters_rebuilt, ..self.clone() };
+        same == *earlier && !self.counters_rebuilt
+    }
+}
+
+/// What the provider reports.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reading {
+    pub total: i64,
+    /// The total of [`MeterPeriod::settled_minutes`], if that was read.
+    pub settled: Option<i64>,
+    pub is_shared: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub cause: Option<Cause>,
+    /// By how much the meter is proved to differ from what was sent.
+    pub drift: i64,
+    /// A difference for the next run to confirm.
+    pub suspicion: Option<i64>,
+    /// Whether to write now, once `drift` is added to what was sent.
+    pub should_write: bool,
+}
+
+impl MeterPeriod {
+    /// The minutes old enough to be free of lag. Their total exposes a loss even while new batches keep coming.
+    pub fn settled_minutes(&self, now: Time) -> Option<Span> {
+        let cut = (now - LAG_MS - MINUTE).floor(MINUTE);
+        let window = self.whole_minutes();
+        let is_comparable = self.adjusted_at.is_none_or(|at| at < cut) && window.start < cut && cut < window.end;
+        is_comparable.then_some(Span { start: window.start, end: cut })
+    }
+
+    /// How far `holds`, the total of the stamps before `end`, lies outside what lag and doubt can explain.
+    fn unexplained(&self, holds: i64, end: Time, now: Time) -> i64 {
+        let later: i64 = self.recent.iter().filter(|(_, stamp, _)| *stamp >= end).map(|(.., value)| value).sum();
+        let lagging = self.recent.iter().filter(|(sent_at, stamp, _)| *stamp < end && now - *sent_at <= LAG_MS);
+        let doubted = self.doubt.iter().filter(|batch| batch.stamp < end).map(|batch| batch.value);
+        let shifts: Vec<i64> = lagging.map(|(.., value)| -value).chain(doubted).collect();
+        let lowest = self.sent - later + shifts.iter().filter(|shift| **shift < 0).sum::<i64>();
+        let highest = self.sent - later + shifts.iter().filter(|shift| **shift > 0).sum::<i64>();
+        holds - holds.clamp(lowest, highest)
+    }
+}
+
+pub fn judge(period: &MeterPeriod, target: i64, reading: Reading, now: Time) -> Judgement {
+    let quiet = |verdict, cause| Judgement { verdict, cause, drift: 0, suspicion: None, should_write: false };
+    let is_open = period.phase(now) != Phase::Closed;
+    if reading.is_shared {
+        return Judgement { should_write: is_open && target != period.sent, ..quiet(Verdict::Pending, Some(Cause::SharedMeter)) };
+    }
+    let lags = period.id.customer.provider == Provider::Stripe;
+    let moved = reading.total - period.sent;
+    let unexplained = match (lags, period.settled_minutes(now).zip(reading.settled)) {
+        (false, _) => moved,
+        (true, _) if moved == 0 => 0,
+        (true, settled) => {
+            let in_settled = settled.map_or(0, |(window, holds)| period.unexplained(holds, window.end, now));
+            if in_settled != 0 { in_settled } else { period.unexplained(reading.total, Time::MAX, now) }
+        }
+    };
+    let is_exact = unexplained == moved;
+    if reading.total == target && is_exact {
+        let should_write = is_open && lags && period.doubt.is_some();
+        return Judgement { drift: moved, should_write, ..quiet(Verdict::Match, None) };
+    }
+    if unexplained == 0 && moved != 0 {
+        let should_write = is_open && (target != period.sent || period.doubt.is_some());
+        return Judgement { should_write, ..quiet(Verdict::Pending, Some(Cause::ProviderLag)) };
+    }
+    let has_failed = period.doubt.is_some() || period.last_error.is_some();
+    let is_own_write = !lags && period.doubt.as_ref().is_some_and(|batch| batch.value == reading.total);
+    let cause = match period.adoption {
+        Adoption::Written if unexplained != 0 && !is_own_write => Cause::OtherWriter,
+        _ if has_failed => Cause::LastReportFailed,
+        Adoption::Written => Cause::LedgerMoved,
+        _ => Cause::NothingSent,
+    };
+    let verdict = match if is_exact { reading.total - target } else { unexplained } {
+        _ if !is_open => Verdict::ClosedCycleDrift,
+        ..0 => Verdict::UnderBilled,
+        _ => Verdict::OverBilled,
+    };
+    // Stripe promises no bound on its lag, so one sighting proves nothing.
+    let drift = match period.suspicion {
+        _ if !lags => unexplained,
+        Some(seen) if seen.signum() == unexplained.signum() => seen.abs().min(unexplained.abs()) * seen.signum(),
+        _ => 0,
+    };
+    let suspicion = (drift != unexplained).then_some(unexplained - drift);
+    Judgement { verdict, cause: Some(cause), drift, suspicion, should_write: is_open && (drift != 0 || unexplained == 0) }
+}

@@ -1,0 +1,68 @@
+//! Every way in which a request is turned down. The text says what to do.
+
+use crate::hold::Hold;
+use crate::{MemberId, Time};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("feature: {0} is not in the catalog")]
+    UnknownFeature(String),
+    #[error("{0}")]
+    LimitExceeded(Box<Shortfall>),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("this key was first used for {0}; send that request again, or choose a new key")]
+    KeyReused(String),
+    #[error("hold {} has ended as {}; a key stands for one attempt, so reserve under a new one", .0.key, .0.status.name())]
+    HoldEnded(Box<Hold>),
+    #[error("cycle_anchor cannot be changed by hand once the account has usage")]
+    AnchorLocked,
+    #[error("customer {0} is linked to another account; clear the link there first")]
+    CustomerTaken(String),
+    #[error("the plan admits {per_minute} holds and spends a minute; try again in {retry_seconds} s")]
+    RateLimited { per_minute: i64, retry_seconds: u32 },
+    #[error("the limit cannot be read from the billing provider; send the same request again")]
+    LimitUnknown { retry_seconds: u32 },
+}
+
+impl Refusal {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Refusal::Invalid(_) => "invalid_request",
+            Refusal::UnknownFeature(_) => "unknown_feature",
+            Refusal::LimitExceeded(_) => "limit_exceeded",
+            Refusal::NotFound(_) => "not_found",
+            Refusal::KeyReused(_) => "key_reused",
+            Refusal::HoldEnded(_) => "hold_ended",
+            Refusal::AnchorLocked => "anchor_locked",
+            Refusal::CustomerTaken(_) => "customer_taken",
+            Refusal::RateLimited { .. } => "rate_limited",
+            Refusal::LimitUnknown { .. } => "limit_unknown",
+        }
+    }
+}
+
+/// The figures of the limit that ran out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shortfall {
+    pub feature: String,
+    /// The member whose cap ran out; `None` when the account's did.
+    pub member: Option<MemberId>,
+    pub needed: i64,
+    pub available: i64,
+    pub limit: Option<i64>,
+    pub used: i64,
+    pub held: i64,
+    pub resets_at: Time,
+}
+
+impl std::fmt::Display for Shortfall {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Shortfall { feature, needed, available, resets_at, .. } = self;
+        let who = self.member.as_ref().map_or("the account".into(), |member| format!("member {member}"));
+        write!(out, "{needed} {feature} needed, and {who} has {available} available; ")?;
+        write!(out, "ask for less, raise the limit, or wait for running holds to settle or for {resets_at}")
+    }
+}

@@ -1,0 +1,207 @@
+//! Atomic, guarded writes.
+
+use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
+use aws_sdk_dynamodb::types::{ConditionCheck, Delete, Put, TransactWriteItem, Update};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use crate::record::to_row;
+use crate::row::{DATA, DUE, FORMAT, FORMAT_NAME, Item, ItemKey, PK, Row, VERSION, WORK, number, text};
+use crate::{Record, Store, describe};
+
+/// DynamoDB's limit for one transaction.
+pub const MAX_WRITES: usize = 100;
+/// When a mark was first set; it outlasts back-off.
+pub(crate) const SINCE: &str = "marked";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Write {
+    pub(crate) key: ItemKey,
+    pub(crate) action: Action,
+    pub(crate) guard: Guard,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Action {
+    Put(Box<Row>),
+    /// Like `Put`, but an item that exists keeps its due time, which spares the index a write.
+    Mark(Box<Row>),
+    Delete,
+    Check,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Guard {
+    None,
+    Absent,
+    Version(u64),
+}
+
+impl Guard {
+    pub fn of(version: Option<u64>) -> Guard {
+        version.map_or(Guard::Absent, Guard::Version)
+    }
+
+    fn condition(self) -> (Option<String>, Option<Item>) {
+        match self {
+            Guard::None => (None, None),
+            Guard::Absent => (Some(format!("attribute_not_exists({PK})")), None),
+            Guard::Version(version) => (Some(format!("{VERSION} = :read")), Some([(":read".into(), number(version))].into())),
+        }
+    }
+}
+
+impl Write {
+    pub(crate) fn of_row(row: Row, guard: Guard) -> Write {
+        Write { key: row.key.clone(), action: Action::Put(Box::new(row)), guard }
+    }
+
+    pub(crate) fn put<T: Record>(record: &T, read: Option<u64>) -> Write {
+        Write::of_row(to_row(record, read.map_or(1, |version| version + 1)), Guard::of(read))
+    }
+
+    /// Fails if the item exists.
+    pub fn create<T: Record>(record: &T) -> Write {
+        Write::put(record, None)
+    }
+
+    /// For items that nobody guards by version.
+    pub fn overwrite<T: Record>(record: &T) -> Write {
+        Write::of_row(to_row(record, 1), Guard::None)
+    }
+
+    pub fn remove<T: Record>(id: &T::Id) -> Write {
+        Write { key: T::key_of(id), action: Action::Delete, guard: Guard::None }
+    }
+
+    pub fn is_check(&self) -> bool {
+        self.action == Action::Check
+    }
+
+    /// A transaction may touch an item once.
+    pub fn collides_with(&self, other: &Write) -> bool {
+        self.key == other.key
+    }
+
+    fn to_transact_item(&self, table: &str) -> TransactWriteItem {
+        const COMPLETE: &str = "every required field is set";
+        let (condition, values) = self.guard.condition();
+        let item = TransactWriteItem::builder();
+        let item = match &self.action {
+            Action::Put(row) => {
+                let put = Put::builder().table_name(table).set_item(Some(row.to_item()));
+                item.put(put.set_condition_expression(condition).set_expression_attribute_values(values).build().expect(COMPLETE))
+            }
+            Action::Mark(row) => {
+                let (partition, due) = row.attributes.work.clone().unwrap_or_default();
+                let update = Update::builder()
+                    .table_name(table)
+                    .set_key(Some(self.key.to_item()))
+                    .update_expression(format!(
+                        "SET {FORMAT_NAME} = :format, {VERSION} = :version, {DATA} = :data, {WORK} = :work, \
+                         {DUE} = if_not_exists({DUE}, :due), {SINCE} = if_not_exists({SINCE}, :due)"
+                    ))
+                    .expression_attribute_values(":format", number(FORMAT))
+                    .expression_attribute_values(":version", number(row.version))
+                    .expression_attribute_values(":data", text(&row.data))
+                    .expression_attribute_values(":work", text(&partition))
+                    .expression_attribute_values(":due", number(due.millis()));
+                item.update(update.build().expect(COMPLETE))
+            }
+            Action::Delete => {
+                let delete = Delete::builder().table_name(table).set_key(Some(self.key.to_item()));
+                item.delete(delete.set_condition_expression(condition).set_expression_attribute_values(values).build().expect(COMPLETE))
+            }
+            Action::Check => {
+                let check = ConditionCheck::builder().table_name(table).set_key(Some(self.key.to_item()));
+                item.condition_check(check.set_condition_expression(condition).set_expression_attribute_values(values).build().expect(COMPLETE))
+            }
+        };
+        item.build()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CommitError {
+    /// Nothing was written: the items at these positions have changed since they were read.
+    #[error("an item changed since it was read")]
+    Stale(Vec<usize>),
+    /// Nothing was written: another transaction was on an item, or a partition was throttled.
+    #[error("another write was in the way")]
+    Contended,
+    /// It may or may not have been written.
+    #[error("{0}")]
+    InDoubt(String),
+    /// Nothing was written, and sending it again will not help.
+    #[error("{0}")]
+    Rejected(String),
+}
+
+impl CommitError {
+    pub(crate) fn of<E: ProvideErrorMetadata + std::error::Error + 'static, R: std::fmt::Debug>(
+        error: &SdkError<E, R>,
+    ) -> CommitError {
+        match error.code() {
+            Some("ConditionalCheckFailedException") => CommitError::Stale(vec![0]),
+            Some(
+                "TransactionConflictException"
+                | "ProvisionedThroughputExceededException"
+                | "ThrottlingException"
+                | "RequestLimitExceeded",
+            ) => CommitError::Contended,
+            Some("ValidationException" | "ResourceNotFoundException" | "AccessDeniedException") => {
+                CommitError::Rejected(describe(error))
+            }
+            _ => CommitError::InDoubt(describe(error)),
+        }
+    }
+}
+
+impl Store {
+    /// Applies all of `writes` or none. A single put or delete goes as a plain write, at half the price.
+    pub fn commit<'a>(&'a self, writes: &'a [Write]) -> BoxFuture<'a, Result<(), CommitError>> {
+        match writes {
+            _ if writes.iter().all(Write::is_check) => async { Ok(()) }.boxed(),
+            [Write { action: Action::Put(row), guard, .. }] => self.put(row, *guard).boxed(),
+            [Write { action: Action::Delete, key, guard }] => self.delete(key, *guard).boxed(),
+            _ => self.transact(writes).boxed(),
+        }
+    }
+
+    async fn put(&self, row: &Row, guard: Guard) -> Result<(), CommitError> {
+        let (condition, values) = guard.condition();
+        let put = self.client.put_item().table_name(&self.table).set_item(Some(row.to_item()));
+        let sent = put.set_condition_expression(condition).set_expression_attribute_values(values).send().await;
+        sent.map(drop).map_err(|error| CommitError::of(&error))
+    }
+
+    async fn delete(&self, key: &ItemKey, guard: Guard) -> Result<(), CommitError> {
+        let (condition, values) = guard.condition();
+        let delete = self.client.delete_item().table_name(&self.table).set_key(Some(key.to_item()));
+        let sent = delete.set_condition_expression(condition).set_expression_attribute_values(values).send().await;
+        sent.map(drop).map_err(|error| CommitError::of(&error))
+    }
+
+    async fn transact(&self, writes: &[Write]) -> Result<(), CommitError> {
+        let items = writes.iter().map(|write| write.to_transact_item(&self.table)).collect();
+        let Err(error) = self.client.transact_write_items().set_transact_items(Some(items)).send().await else {
+            return Ok(());
+        };
+        let Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) = error.as_service_error() else {
+            return Err(CommitError::of(&error));
+        };
+        // One cancellation can mix its reasons.
+        let reasons = cancelled.cancellation_reasons();
+        let positions = |code| -> Vec<usize> { (0..reasons.len()).filter(|at| reasons[*at].code() == Some(code)).collect() };
+        let stale = positions("ConditionalCheckFailed");
+        Err(match positions("ValidationError").first() {
+            Some(at) => CommitError::Rejected(format!("{}: {}", writes[*at].key, reasons[*at].message().unwrap_or_default())),
+            None if stale.is_empty() => CommitError::Contended,
+            None => CommitError::Stale(stale),
+        })
+    }
+}

@@ -1,0 +1,65 @@
+//! Customers, subscriptions, purchases and payments.
+
+use serde::{Deserialize, Serialize};
+use tallyhold_rules::billing::{Billing, Customer, Payment, Purchase, Subscription};
+use tallyhold_rules::event::EventId;
+use tallyhold_rules::{AccountId, CustomerRef, Key, Provider};
+
+use super::plain_record;
+use crate::read::Range;
+use crate::row::{Attributes, ItemKey};
+use crate::{Record, Store, StoreError, WorkQueue};
+
+impl Record for Customer {
+    type Id = CustomerRef;
+
+    fn key_of(id: &CustomerRef) -> ItemKey {
+        ItemKey::new(format!("customer#{id}"), "customer")
+    }
+
+    fn id(&self) -> CustomerRef {
+        self.id.clone()
+    }
+
+    fn attributes(&self) -> Attributes {
+        let work = self.follow_up_at.map(|due| WorkQueue::Sweep.place(self.id.id.as_str(), due));
+        Attributes { work, ..Attributes::default() }
+    }
+}
+
+impl Record for Subscription {
+    type Id = (Provider, Key);
+
+    fn key_of((provider, id): &Self::Id) -> ItemKey {
+        ItemKey::new(format!("subscription#{provider}:{id}"), "subscription")
+    }
+
+    fn id(&self) -> Self::Id {
+        (self.customer.provider, self.id.clone())
+    }
+
+    fn attributes(&self) -> Attributes {
+        Attributes { work: self.reread_at.map(|due| WorkQueue::Sweep.place(self.id.as_str(), due)), ..Attributes::default() }
+    }
+}
+
+plain_record!(Billing, AccountId, |it| it.account.clone(), |id| ItemKey::new(format!("account#{id}"), "billing"));
+plain_record!(Purchase, Key, |it| it.session.clone(), |session| ItemKey::new(format!("purchase#{session}"), "purchase"));
+plain_record!(Payment, Key, |it| it.intent.clone(), |intent| ItemKey::new(format!("payment#{intent}"), "payment"));
+
+/// Kept in the customer's partition, where a link finds it with a consistent read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WaitingEvent {
+    pub customer: CustomerRef,
+    pub event: EventId,
+}
+
+plain_record!(WaitingEvent, WaitingEvent, |it| it.clone(), |it| {
+    ItemKey::new(format!("customer#{}", it.customer), format!("waiting#{}", it.event))
+});
+
+impl Store {
+    pub async fn waiting_events(&self, customer: &CustomerRef, limit: usize) -> Result<Vec<WaitingEvent>, StoreError> {
+        self.first_of(Range::prefix(format!("customer#{customer}"), "waiting#"), limit).await
+    }
+}

@@ -1,0 +1,81 @@
+//! Holds and claims: the items that a caller's key names, spread over partitions by that key.
+
+use tallyhold_rules::entry::{Claim, EntryId, EntryKind};
+use tallyhold_rules::hold::Hold;
+use tallyhold_rules::{AccountId, Key};
+
+use super::{ScanPosition, partitions, plain_record};
+use crate::lists::Order;
+use crate::read::Range;
+use crate::row::{Attributes, ItemKey, spread};
+use crate::{Page, PageRequest, Record, Store, StoreError, WorkQueue};
+
+const KEY_PARTITIONS: u8 = 8;
+const RUNNING_PARTITIONS: u8 = 4;
+pub(crate) const REPORTED: &str = "reported";
+pub(crate) const LEASE: &str = "lease_ms";
+
+fn key_item(account: &AccountId, id: &EntryId) -> ItemKey {
+    ItemKey::new(format!("keys#{account}#{}", spread(id.key.as_str(), KEY_PARTITIONS)), id.to_string())
+}
+
+fn hold_range(account: &AccountId, partition: u8) -> Range {
+    Range::prefix(format!("keys#{account}#{partition}"), "hold:")
+}
+
+plain_record!(Claim, (AccountId, EntryId), |it| (it.account.clone(), it.entry.id.clone()), |(account, id)| {
+    key_item(account, id)
+});
+
+impl Record for Hold {
+    type Id = (AccountId, Key);
+
+    fn key_of((account, key): &Self::Id) -> ItemKey {
+        key_item(account, &EntryId::new(EntryKind::Hold, key))
+    }
+
+    fn id(&self) -> Self::Id {
+        (self.account.clone(), self.key.clone())
+    }
+
+    fn attributes(&self) -> Attributes {
+        if !self.is_running() {
+            return Attributes::default();
+        }
+        let Hold { account, key, .. } = self;
+        let running = format!("running#{account}#{}", spread(key.as_str(), RUNNING_PARTITIONS));
+        Attributes {
+            work: Some(WorkQueue::Sweep.place(&format!("{account}#{key}"), self.lease_until)),
+            list: Some((running, format!("{}#{key}", self.created_at.sortable()))),
+            numbers: [(REPORTED.into(), self.reported), (LEASE.into(), self.lease_ms)].into(),
+        }
+    }
+
+    fn absorb(&mut self, attributes: &Attributes) {
+        self.reported = attributes.numbers.get(REPORTED).copied().unwrap_or(self.reported);
+        self.lease_until = attributes.work.as_ref().map_or(self.lease_until, |(_, due)| *due);
+    }
+}
+
+impl Store {
+    /// Oldest first.
+    pub async fn running_holds(&self, account: &AccountId, page: &PageRequest) -> Result<Page<Hold>, StoreError> {
+        let list = format!("running#{account}");
+        self.index_page(&list, partitions(&list, RUNNING_PARTITIONS), Order::Ascending, page).await
+    }
+
+    /// Every hold, by key.
+    pub async fn holds(&self, account: &AccountId, page: &PageRequest) -> Result<Page<Hold>, StoreError> {
+        let ranges = (0..KEY_PARTITIONS).map(|partition| hold_range(account, partition)).collect();
+        self.table_page(&format!("holds#{account}"), ranges, Order::Ascending, page).await
+    }
+
+    /// The next holds in no particular order, and where to go on.
+    pub async fn scan_holds(
+        &self,
+        account: &AccountId,
+        position: &ScanPosition,
+    ) -> Result<(Vec<Hold>, Option<ScanPosition>), StoreError> {
+        self.scan((0..KEY_PARTITIONS).map(|partition| hold_range(account, partition)).collect(), position).await
+    }
+}

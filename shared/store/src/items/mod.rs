@@ -1,0 +1,45 @@
+//! One module per family of items, each with its keys and the queries on them.
+
+mod accounts;
+mod billing;
+mod counters;
+mod inbox;
+mod keys;
+mod ledger;
+mod line;
+mod meters;
+mod reviews;
+mod system;
+
+pub use billing::WaitingEvent;
+pub use counters::StoredMark;
+pub use inbox::{AccountEvent, PayloadPart};
+pub(crate) use keys::{LEASE, REPORTED};
+pub use ledger::{LedgerEntry, ScanPosition};
+pub use line::{Combiner, LineState, Waiter};
+pub use meters::{AuditProgress, AuditStage, MeterLock};
+pub use system::{ApiKey, Backfill, Heartbeat, ReconcilerPass, Role, SharedToken, StoredCatalog};
+
+/// Implements [`crate::Record`] for a kind of item that is in no index.
+macro_rules! plain_record {
+    ($record:ty, $id:ty, |$this:ident| $id_of:expr, |$pattern:pat_param| $key:expr) => {
+        impl crate::Record for $record {
+            type Id = $id;
+
+            fn key_of($pattern: &Self::Id) -> crate::row::ItemKey {
+                $key
+            }
+
+            fn id(&self) -> Self::Id {
+                let $this = self;
+                $id_of
+            }
+        }
+    };
+}
+use plain_record;
+
+/// `name#0` to `name#(count - 1)`.
+fn partitions(name: &str, count: u8) -> Vec<String> {
+    (0..count).map(|number| format!("{name}#{number}")).collect()
+}

@@ -1,0 +1,130 @@
+//! The shape that every item has.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use aws_sdk_dynamodb::types::AttributeValue;
+use serde::{Deserialize, Serialize};
+use tallyhold_rules::Time;
+
+use crate::StoreError;
+
+/// The format version that this release writes, and the newest that it reads.
+pub const FORMAT: u32 = 1;
+
+pub(crate) const PK: &str = "pk";
+pub(crate) const SK: &str = "sk";
+pub(crate) const FORMAT_NAME: &str = "fmt";
+pub(crate) const VERSION: &str = "ver";
+pub(crate) const DATA: &str = "body";
+pub(crate) const WORK: &str = "work_pk";
+pub(crate) const DUE: &str = "due";
+pub(crate) const LIST: &str = "list_pk";
+pub(crate) const LIST_SORT: &str = "list_sk";
+pub(crate) const EXPIRES: &str = "expires";
+
+pub(crate) type Item = HashMap<String, AttributeValue>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ItemKey {
+    pub(crate) pk: String,
+    pub(crate) sk: String,
+}
+
+impl ItemKey {
+    pub(crate) fn new(pk: impl Into<String>, sk: impl Into<String>) -> ItemKey {
+        ItemKey { pk: pk.into(), sk: sk.into() }
+    }
+
+    pub(crate) fn to_item(&self) -> Item {
+        Item::from([(PK.into(), text(&self.pk)), (SK.into(), text(&self.sk))])
+    }
+
+    pub(crate) fn of(item: &Item) -> ItemKey {
+        ItemKey::new(text_of(item, PK).unwrap_or_default(), text_of(item, SK).unwrap_or_default())
+    }
+
+    pub(crate) fn unreadable(&self, cause: impl ToString) -> StoreError {
+        StoreError::Unreadable { key: self.to_string(), cause: cause.to_string() }
+    }
+}
+
+impl fmt::Display for ItemKey {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} / {}", self.pk, self.sk)
+    }
+}
+
+/// What an item shows outside its JSON body, for indexes and update expressions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Attributes {
+    /// Its partition of the work index, and when it is due.
+    pub(crate) work: Option<(String, Time)>,
+    /// Its partition of the list index, and its place there.
+    pub(crate) list: Option<(String, String)>,
+    pub(crate) numbers: BTreeMap<String, i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Row {
+    pub key: ItemKey,
+    pub version: u64,
+    pub data: String,
+    pub attributes: Attributes,
+}
+
+impl Row {
+    pub fn to_item(&self) -> Item {
+        let mut item = self.key.to_item();
+        item.extend([(FORMAT_NAME.into(), number(FORMAT)), (VERSION.into(), number(self.version))]);
+        item.insert(DATA.into(), text(&self.data));
+        if let Some((partition, due)) = &self.attributes.work {
+            item.extend([(WORK.into(), text(partition)), (DUE.into(), number(due.millis()))]);
+        }
+        if let Some((partition, sort)) = &self.attributes.list {
+            item.extend([(LIST.into(), text(partition)), (LIST_SORT.into(), text(sort))]);
+        }
+        item.extend(self.attributes.numbers.iter().map(|(name, value)| (name.clone(), number(value))));
+        item
+    }
+
+    pub fn from_item(mut item: Item) -> Result<Row, StoreError> {
+        let key = ItemKey::of(&item);
+        match number_of::<u32>(&item, FORMAT_NAME) {
+            Some(..=FORMAT) => {}
+            Some(newer) => return Err(key.unreadable(format!("it has format {newer}; deploy a newer Tallyhold"))),
+            None => return Err(key.unreadable("it has no format version")),
+        }
+        let Some((AttributeValue::S(data), version)) = item.remove(DATA).zip(number_of(&item, VERSION)) else {
+            return Err(key.unreadable("it has no body or no version"));
+        };
+        let extra = item.keys().filter(|name| ![FORMAT_NAME, VERSION, DUE].contains(&name.as_str()));
+        let attributes = Attributes {
+            work: text_of(&item, WORK).zip(number_of(&item, DUE).map(Time::from_millis)),
+            list: None,
+            numbers: extra.filter_map(|name| Some((name.clone(), number_of(&item, name)?))).collect(),
+        };
+        Ok(Row { key, version, data, attributes })
+    }
+}
+
+pub(crate) fn text(value: &str) -> AttributeValue {
+    AttributeValue::S(value.into())
+}
+
+pub(crate) fn number(value: impl ToString) -> AttributeValue {
+    AttributeValue::N(value.to_string())
+}
+
+pub(crate) fn text_of(item: &Item, name: &str) -> Option<String> {
+    item.get(name)?.as_s().ok().cloned()
+}
+
+pub(crate) fn number_of<T: std::str::FromStr>(item: &Item, name: &str) -> Option<T> {
+    item.get(name)?.as_n().ok()?.parse().ok()
+}
+
+/// Part of the stored format: the same text must give the same partition for good.
+pub(crate) fn spread(text: &str, partitions: u8) -> u8 {
+    (crc32fast::hash(text.as_bytes()) % u32::from(partitions)) as u8
+}
