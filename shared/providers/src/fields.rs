@@ -35,7 +35,8 @@ pub(crate) fn key_for(text: &str) -> Option<Key> {
 
 /// A whole number, also when it is written as `25.0` or `"25"`.
 pub(crate) fn whole(value: &Value) -> Option<i64> {
-    let float = || value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 9e18).map(|number| number as i64);
+    let float =
+        || value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 9e18).map(|number| number as i64);
     value.as_i64().or_else(float).or_else(|| value.as_str()?.trim().parse().ok())
 }
 
@@ -48,7 +49,9 @@ pub(crate) fn account(value: &Value, field: &str) -> Result<Option<AccountId>, S
         Value::Number(number) => number.to_string(),
         _ => return Err(odd(field)),
     };
-    text.parse().map(Some).map_err(|cause| Skip::Unreadable(format!("{field} names account {}, which {cause}", quoted(&text))))
+    text.parse()
+        .map(Some)
+        .map_err(|cause| Skip::Unreadable(format!("{field} names account {}, which {cause}", quoted(&text))))
 }
 
 /// An event's type, cut to a size that fits its record.

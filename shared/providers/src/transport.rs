@@ -72,7 +72,8 @@ impl Transport for HttpTransport {
 
 fn causes(error: reqwest::Error) -> String {
     let error = error.without_url();
-    std::iter::successors(error.source(), |cause| (*cause).source()).fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
+    std::iter::successors(error.source(), |cause| (*cause).source())
+        .fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }
 
 pub(crate) enum Body<'a> {
@@ -91,7 +92,9 @@ pub(crate) struct Call<'a> {
 
 impl Call<'_> {
     pub async fn send(self, transport: &dyn Transport) -> Result<Value, ProviderError> {
-        let request = self.into_request().ok_or(ProviderError::Misconfigured("a provider URL or secret cannot be sent".into()))?;
+        let request = self
+            .into_request()
+            .ok_or(ProviderError::Misconfigured("a provider URL or secret cannot be sent".into()))?;
         let reply = tokio::time::timeout(CALL_TIMEOUT, transport.send(request)).await;
         let reply = reply.unwrap_or_else(|_| Err("no answer in time".into())).map_err(ProviderError::Unavailable)?;
         let json = serde_json::from_slice::<Value>(reply.body());
@@ -103,7 +106,8 @@ impl Call<'_> {
 
     fn into_request(self) -> Option<Request<Bytes>> {
         let query = serde_urlencoded::to_string(self.query).ok()?;
-        let mut request = Request::builder().uri(if query.is_empty() { self.url } else { format!("{}?{query}", self.url) });
+        let mut request =
+            Request::builder().uri(if query.is_empty() { self.url } else { format!("{}?{query}", self.url) });
         if let Some(secret) = self.bearer {
             let mut value = HeaderValue::try_from(format!("Bearer {}", secret.expose_secret())).ok()?;
             value.set_sensitive(true);
@@ -130,7 +134,9 @@ fn failure(reply: &Response<Bytes>, json: &Value) -> ProviderError {
     if status == StatusCode::TOO_MANY_REQUESTS || code == "rate_limit" {
         let seconds = |name| reply.headers().get(name)?.to_str().ok()?.trim().parse::<u64>().ok();
         let wait = seconds("ratelimit-reset").or_else(|| seconds("retry-after"));
-        return ProviderError::RateLimited { wait: wait.map(|seconds| Duration::from_secs(seconds.min(MAX_WAIT_SECONDS))) };
+        return ProviderError::RateLimited {
+            wait: wait.map(|seconds| Duration::from_secs(seconds.min(MAX_WAIT_SECONDS))),
+        };
     }
     let short = |text: &str| text.chars().filter(|it| !it.is_control()).take(300).collect::<String>();
     match status.as_u16() {

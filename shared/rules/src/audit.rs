@@ -118,6 +118,10 @@ struct ShardSums {
 }
 
 impl CycleAudit {
+    pub fn has_shards(&self) -> bool {
+        !self.shards.is_empty()
+    }
+
     /// `stored` must have been read after `account`.
     pub fn begin(start: Time, account: &Account, stored: Option<&CycleTally>, shards: &[Shard]) -> CycleAudit {
         let (seq, gated) = account.gated_tallies(start, stored);

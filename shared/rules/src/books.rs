@@ -92,6 +92,22 @@ impl Books {
         }
     }
 
+    /// How many items a commit from `before` to these books writes.
+    pub fn changes_since(&self, before: &Books) -> usize {
+        fn changed<K: Ord, T: PartialEq>(now: &BTreeMap<K, T>, before: &BTreeMap<K, T>) -> usize {
+            now.iter().filter(|(key, value)| before.get(key) != Some(value)).count()
+        }
+        usize::from(self.account != before.account)
+            + usize::from(self.timeline != before.timeline)
+            + changed(&self.holds, &before.holds)
+            + changed(&self.claims, &before.claims)
+            + changed(&self.members, &before.members)
+            + changed(&self.tallies, &before.tallies)
+            + changed(&self.shards, &before.shards)
+            + self.entries.len()
+            + self.marks.len()
+    }
+
     /// Asks for several records at once, which saves round trips.
     pub(crate) fn require(&self, needs: impl IntoIterator<Item = Need>) -> Result<(), Stop> {
         let missing: BTreeSet<Need> = needs.into_iter().filter(|need| !self.has(need)).collect();

@@ -79,16 +79,11 @@ impl LoadedBooks {
         self.versions.contains_key(&Account::key_of(&self.books.account.id))
     }
 
-    /// Whether these books' account is the version that `other` has too.
-    pub fn has_account_of(&self, other: &LoadedBooks) -> bool {
-        let key = Account::key_of(&self.books.account.id);
-        self.versions.get(&key) == other.versions.get(&key)
-    }
-
     /// The writes that make the stored books into `after`. If the account changed, its write comes first.
     pub fn writes(&self, after: &Books, now: Time) -> Vec<Write> {
         let before = &self.books;
-        let mut writes: Vec<Write> = self.put_if_changed(Some(&before.account), Some(&after.account)).into_iter().collect();
+        let mut writes: Vec<Write> =
+            self.put_if_changed(Some(&before.account), Some(&after.account)).into_iter().collect();
         writes.extend(self.changed(&before.holds, &after.holds));
         writes.extend(self.changed(&before.claims, &after.claims));
         writes.extend(self.changed(&before.members, &after.members));
@@ -97,7 +92,12 @@ impl LoadedBooks {
         let timelines = [before, after].map(|books| books.timeline.as_ref().and_then(Option::as_ref));
         writes.extend(self.put_if_changed(timelines[0], timelines[1]));
         let account = &after.account.id;
-        writes.extend(after.entries.iter().map(|entry| Write::create(&LedgerEntry { account: account.clone(), entry: entry.clone() })));
+        writes.extend(
+            after
+                .entries
+                .iter()
+                .map(|entry| Write::create(&LedgerEntry { account: account.clone(), entry: entry.clone() })),
+        );
         writes.extend(after.marks.iter().map(|(mark, seq)| StoredMark::set(mark, *seq, now)));
         writes
     }
@@ -118,7 +118,9 @@ impl LoadedBooks {
         before: &'a BTreeMap<K, Option<T>>,
         after: &'a BTreeMap<K, Option<T>>,
     ) -> impl Iterator<Item = Write> + 'a {
-        after.iter().filter_map(|(key, now)| self.put_if_changed(before.get(key).and_then(Option::as_ref), now.as_ref()))
+        after
+            .iter()
+            .filter_map(|(key, now)| self.put_if_changed(before.get(key).and_then(Option::as_ref), now.as_ref()))
     }
 
     fn put_if_changed<T: Record>(&self, before: Option<&T>, after: Option<&T>) -> Option<Write> {

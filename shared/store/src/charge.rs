@@ -12,7 +12,13 @@ use crate::{CommitError, Record, Store};
 
 impl Store {
     /// Keeps the highest total and renews the lease. An ended hold comes back as it is. Safe to repeat.
-    pub async fn charge(&self, account: &AccountId, key: &Key, used: i64, now: Time) -> Result<Option<Hold>, CommitError> {
+    pub async fn charge(
+        &self,
+        account: &AccountId,
+        key: &Key,
+        used: i64,
+        now: Time,
+    ) -> Result<Option<Hold>, CommitError> {
         let (was_raised, hold) = self.renew(account, key, Some(used), now).await?;
         if was_raised || !hold.as_ref().is_some_and(Hold::is_running) {
             return Ok(hold);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::to_row;
 use crate::row::{DATA, DUE, FORMAT, FORMAT_NAME, Item, ItemKey, PK, Row, VERSION, WORK, number, text};
-use crate::{Record, Store, describe};
+use crate::{Record, Store, StoreError, describe};
 
 /// DynamoDB's limit for one transaction.
 pub const MAX_WRITES: usize = 100;
@@ -50,7 +50,9 @@ impl Guard {
         match self {
             Guard::None => (None, None),
             Guard::Absent => (Some(format!("attribute_not_exists({PK})")), None),
-            Guard::Version(version) => (Some(format!("{VERSION} = :read")), Some([(":read".into(), number(version))].into())),
+            Guard::Version(version) => {
+                (Some(format!("{VERSION} = :read")), Some([(":read".into(), number(version))].into()))
+            }
         }
     }
 }
@@ -94,7 +96,12 @@ impl Write {
         let item = match &self.action {
             Action::Put(row) => {
                 let put = Put::builder().table_name(table).set_item(Some(row.to_item()));
-                item.put(put.set_condition_expression(condition).set_expression_attribute_values(values).build().expect(COMPLETE))
+                item.put(
+                    put.set_condition_expression(condition)
+                        .set_expression_attribute_values(values)
+                        .build()
+                        .expect(COMPLETE),
+                )
             }
             Action::Mark(row) => {
                 let (partition, due) = row.attributes.work.clone().unwrap_or_default();
@@ -114,11 +121,23 @@ impl Write {
             }
             Action::Delete => {
                 let delete = Delete::builder().table_name(table).set_key(Some(self.key.to_item()));
-                item.delete(delete.set_condition_expression(condition).set_expression_attribute_values(values).build().expect(COMPLETE))
+                item.delete(
+                    delete
+                        .set_condition_expression(condition)
+                        .set_expression_attribute_values(values)
+                        .build()
+                        .expect(COMPLETE),
+                )
             }
             Action::Check => {
                 let check = ConditionCheck::builder().table_name(table).set_key(Some(self.key.to_item()));
-                item.condition_check(check.set_condition_expression(condition).set_expression_attribute_values(values).build().expect(COMPLETE))
+                item.condition_check(
+                    check
+                        .set_condition_expression(condition)
+                        .set_expression_attribute_values(values)
+                        .build()
+                        .expect(COMPLETE),
+                )
             }
         };
         item.build()
@@ -172,6 +191,18 @@ impl Store {
         }
     }
 
+    /// After a commit in doubt: whether its first guarded put is what the table now holds. A later write to that
+    /// item hides it, so `false` means "decide again", not "it failed".
+    pub async fn shows(&self, writes: &[Write]) -> Result<bool, StoreError> {
+        let witness = writes.iter().find_map(|write| match &write.action {
+            Action::Put(row) if write.guard != Guard::None => Some(row),
+            _ => None,
+        });
+        let Some(written) = witness else { return Ok(false) };
+        let rows = self.rows(vec![written.key.clone()]).await?;
+        Ok(rows.get(&written.key).is_some_and(|row| (row.version, &row.data) == (written.version, &written.data)))
+    }
+
     async fn put(&self, row: &Row, guard: Guard) -> Result<(), CommitError> {
         let (condition, values) = guard.condition();
         let put = self.client.put_item().table_name(&self.table).set_item(Some(row.to_item()));
@@ -196,10 +227,13 @@ impl Store {
         };
         // One cancellation can mix its reasons.
         let reasons = cancelled.cancellation_reasons();
-        let positions = |code| -> Vec<usize> { (0..reasons.len()).filter(|at| reasons[*at].code() == Some(code)).collect() };
+        let positions =
+            |code| -> Vec<usize> { (0..reasons.len()).filter(|at| reasons[*at].code() == Some(code)).collect() };
         let stale = positions("ConditionalCheckFailed");
         Err(match positions("ValidationError").first() {
-            Some(at) => CommitError::Rejected(format!("{}: {}", writes[*at].key, reasons[*at].message().unwrap_or_default())),
+            Some(at) => {
+                CommitError::Rejected(format!("{}: {}", writes[*at].key, reasons[*at].message().unwrap_or_default()))
+            }
             None if stale.is_empty() => CommitError::Contended,
             None => CommitError::Stale(stale),
         })

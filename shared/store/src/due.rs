@@ -1,12 +1,12 @@
 //! The work index: sparse, sharded, and ordered by due time.
 
-use tallyhold_rules::Time;
 use tallyhold_rules::billing::{Customer, Subscription};
 use tallyhold_rules::event::Event;
 use tallyhold_rules::hold::Hold;
 use tallyhold_rules::meter::MeterPeriod;
+use tallyhold_rules::{AccountId, Time};
 
-use crate::items::StoredMark;
+use crate::items::{AuditProgress, StoredMark};
 use crate::record::from_row;
 use crate::row::{DUE, Item, ItemKey, Row, WORK, number, spread, text};
 use crate::table::WORK_INDEX;
@@ -45,6 +45,7 @@ pub enum Work {
     Subscription(Subscription),
     Mark(Loaded<StoredMark>),
     Period(Box<MeterPeriod>),
+    Audit(AccountId),
 }
 
 impl Work {
@@ -56,6 +57,7 @@ impl Work {
             "subscription" => Work::Subscription(from_row(row)?),
             "marks" => Work::Mark(Loaded::of_row(row)?),
             "meters" => Work::Period(Box::new(from_row(row)?)),
+            "audit" => Work::Audit(from_row::<AuditProgress>(row)?.audit.account),
             _ => return Err(row.key.unreadable("it does not belong in the work index")),
         })
     }

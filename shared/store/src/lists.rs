@@ -41,7 +41,8 @@ impl Store {
             // One more shows whether a page follows, and one more the item at a descending cursor.
             self.range_rows(range, page.limit + 2, order == Order::Ascending)
         });
-        let rows = try_join_all(reads).await?.into_iter().flatten().filter(|row| Some(&row.key.sk) != position.as_ref());
+        let rows =
+            try_join_all(reads).await?.into_iter().flatten().filter(|row| Some(&row.key.sk) != position.as_ref());
         let mut rows = rows.map(|row| (row.key.sk.clone(), row)).collect();
         let next_cursor = cut(list, &mut rows, page.limit, order);
         Ok(Page { items: rows.iter().map(|(_, row)| from_row(row)).collect::<Result<_, _>>()?, next_cursor })
@@ -69,12 +70,14 @@ impl Store {
             self.query(query, page.limit + 1)
         });
         let hints = try_join_all(reads).await?.into_iter().flatten();
-        let mut hints: Vec<_> = hints.map(|item| (text_of(&item, LIST_SORT).unwrap_or_default(), ItemKey::of(&item))).collect();
+        let mut hints: Vec<_> =
+            hints.map(|item| (text_of(&item, LIST_SORT).unwrap_or_default(), ItemKey::of(&item))).collect();
         hints.sort();
         hints.dedup();
         let next_cursor = cut(list, &mut hints, page.limit, order);
         let rows = self.rows(hints.iter().map(|(_, key)| key.clone()).collect()).await?;
-        let mut items = hints.iter().filter_map(|(_, key)| rows.get(key)).map(from_row).collect::<Result<Vec<T>, _>>()?;
+        let mut items =
+            hints.iter().filter_map(|(_, key)| rows.get(key)).map(from_row).collect::<Result<Vec<T>, _>>()?;
         items.retain(|item| item.attributes().list.is_some_and(|(partition, _)| partitions.contains(&partition)));
         Ok(Page { items, next_cursor })
     }

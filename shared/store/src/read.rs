@@ -30,7 +30,11 @@ pub(crate) struct Range {
 
 impl Range {
     pub fn prefix(pk: impl Into<String>, prefix: &str) -> Range {
-        Range { pk: pk.into(), from: if prefix.is_empty() { " ".into() } else { prefix.into() }, to: format!("{prefix}{LAST}") }
+        Range {
+            pk: pk.into(),
+            from: if prefix.is_empty() { " ".into() } else { prefix.into() },
+            to: format!("{prefix}{LAST}"),
+        }
     }
 
     /// The part that comes after `sort` in the order of reading.
@@ -106,10 +110,17 @@ impl Store {
         let mut wanted = wanted.consistent_read(true).build().expect("the keys are set");
         let mut items = Vec::new();
         for attempt in 1..=TRIES {
-            let answer = retried(|| self.client.batch_get_item().request_items(&self.table, wanted.clone()).send()).await?;
+            let answer =
+                retried(|| self.client.batch_get_item().request_items(&self.table, wanted.clone()).send()).await?;
             items.extend(answer.responses.and_then(|mut tables| tables.remove(&self.table)).unwrap_or_default());
             match answer.unprocessed_keys.and_then(|mut tables| tables.remove(&self.table)) {
-                Some(left) if !left.keys.is_empty() => wanted = KeysAndAttributes::builder().set_keys(Some(left.keys)).consistent_read(true).build().expect("the keys are set"),
+                Some(left) if !left.keys.is_empty() => {
+                    wanted = KeysAndAttributes::builder()
+                        .set_keys(Some(left.keys))
+                        .consistent_read(true)
+                        .build()
+                        .expect("the keys are set")
+                }
                 _ => return Ok(items),
             }
             pause(attempt).await;
@@ -118,7 +129,11 @@ impl Store {
     }
 
     /// Up to `limit` items. Fewer means the end: a short or empty page does not.
-    pub(crate) fn query(&self, query: QueryFluentBuilder, limit: usize) -> BoxFuture<'_, Result<Vec<Item>, StoreError>> {
+    pub(crate) fn query(
+        &self,
+        query: QueryFluentBuilder,
+        limit: usize,
+    ) -> BoxFuture<'_, Result<Vec<Item>, StoreError>> {
         async move {
             let mut query = query.table_name(&self.table);
             let mut items = Vec::new();

@@ -86,6 +86,10 @@ impl<T: Record> Loaded<T> {
 
     /// This item as it stands once `self.put(record)` has committed.
     pub fn after_put(&self, record: &T) -> Loaded<T> {
-        Loaded { value: Some(record.clone()), key: self.key.clone(), version: Some(self.version.map_or(1, |it| it + 1)) }
+        Loaded {
+            value: Some(record.clone()),
+            key: self.key.clone(),
+            version: Some(self.version.map_or(1, |it| it + 1)),
+        }
     }
 }

@@ -32,9 +32,12 @@ pub async fn fetch_token(
         ("client_secret", client_secret.expose_secret()),
         ("audience", &audience),
     ];
-    let call = Call { url: format!("{url}/oauth2/token"), query: &[], bearer: None, headers: &[], body: Body::Form(&form) };
+    let call =
+        Call { url: format!("{url}/oauth2/token"), query: &[], bearer: None, headers: &[], body: Body::Form(&form) };
     let reply = call.send(transport).await.map_err(|error| match error {
-        ProviderError::Rejected { status, .. } => ProviderError::Unauthorized(format!("{status} from the token endpoint")),
+        ProviderError::Rejected { status, .. } => {
+            ProviderError::Unauthorized(format!("{status} from the token endpoint"))
+        }
         other => other,
     })?;
     let token = reply["access_token"].as_str().ok_or_else(|| ProviderError::unexpected("it has no access_token"))?;
@@ -99,10 +102,13 @@ impl KindeApi {
                 plan_key: fields::name(&listed["plan_code"]).map(str::to_owned),
                 period: period.map(|(start, end)| Span { start, end }).filter(|period| !period.is_empty()),
                 expires_at: time(&listed["expires_on"]),
-                feature_codes: entitlements.filter_map(|it| fields::name(&it["feature_code"]).map(str::to_owned)).collect(),
+                feature_codes: entitlements
+                    .filter_map(|it| fields::name(&it["feature_code"]).map(str::to_owned))
+                    .collect(),
             })
         };
-        let mut agreements = self.list("agreements", customer).await?.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        let mut agreements =
+            self.list("agreements", customer).await?.iter().map(read).collect::<Result<Vec<_>, _>>()?;
         agreements.retain(|agreement| agreement.expires_at.is_none_or(|end| end > now));
         Ok(agreements)
     }
@@ -123,7 +129,8 @@ impl KindeApi {
         let query = [("customer_agreement_id", agreement.as_str()), ("feature_code", feature_code), ("page_size", "1")];
         let reply = self.call("meter_usage", &query, Body::None).await?;
         // An absent total means that there is no grant, not that it is 0.
-        let no_grant = || ProviderError::Misconfigured(format!("Kinde shows no grant of {feature_code} on {agreement}"));
+        let no_grant =
+            || ProviderError::Misconfigured(format!("Kinde shows no grant of {feature_code} on {agreement}"));
         fields::whole(&reply["current_usage"]).filter(|total| total.unsigned_abs() < 1 << 60).ok_or_else(no_grant)
     }
 

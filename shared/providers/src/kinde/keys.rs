@@ -87,7 +87,10 @@ async fn fetch(transport: &dyn Transport, url: &str) -> Result<BTreeMap<String, 
     let set = Call { url, query: &[], bearer: None, headers: &[], body: Body::None }.send(transport).await?;
     let keys = set["keys"].as_array().ok_or_else(|| ProviderError::unexpected("it lists no keys"))?;
     let usable = keys.iter().filter(|key| key["kty"] == "RSA").filter_map(|key| {
-        Some((key["kid"].as_str()?.into(), DecodingKey::from_rsa_components(key["n"].as_str()?, key["e"].as_str()?).ok()?))
+        Some((
+            key["kid"].as_str()?.into(),
+            DecodingKey::from_rsa_components(key["n"].as_str()?, key["e"].as_str()?).ok()?,
+        ))
     });
     Ok(usable.collect())
 }

@@ -15,7 +15,8 @@ pub use keys::KeySet;
 /// RFC 3339, or Kinde's own form with no minutes in the offset (`+11`).
 fn instant(value: &Value) -> Option<DateTime<FixedOffset>> {
     let text = value.as_str()?;
-    let instant = DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_rfc3339(&format!("{text}:00"))).ok()?;
+    let instant =
+        DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_rfc3339(&format!("{text}:00"))).ok()?;
     Time::from_seconds(instant.timestamp()).map(|_| instant)
 }
 

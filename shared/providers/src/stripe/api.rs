@@ -29,15 +29,27 @@ pub struct Listing {
 impl StripeApi {
     pub(super) async fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<Value, ProviderError> {
         let url = format!("{}{path}", self.url);
-        Call { url, query, bearer: Some(&self.key), headers: &[API_VERSION], body: Body::None }.send(&*self.transport).await
+        Call { url, query, bearer: Some(&self.key), headers: &[API_VERSION], body: Body::None }
+            .send(&*self.transport)
+            .await
     }
 
-    pub(super) async fn post(&self, path: &str, form: &[(&str, &str)], idempotency_key: &str) -> Result<Value, ProviderError> {
+    pub(super) async fn post(
+        &self,
+        path: &str,
+        form: &[(&str, &str)],
+        idempotency_key: &str,
+    ) -> Result<Value, ProviderError> {
         let (url, headers) = (format!("{}{path}", self.url), &[API_VERSION, ("idempotency-key", idempotency_key)]);
         Call { url, query: &[], bearer: Some(&self.key), headers, body: Body::Form(form) }.send(&*self.transport).await
     }
 
-    pub(super) async fn list(&self, path: &str, query: &[(&str, &str)], after: Option<&str>) -> Result<Listing, ProviderError> {
+    pub(super) async fn list(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        after: Option<&str>,
+    ) -> Result<Listing, ProviderError> {
         let mut query = query.to_vec();
         query.push(("limit", "100"));
         query.extend(after.map(|id| ("starting_after", id)));

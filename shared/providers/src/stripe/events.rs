@@ -1,7 +1,9 @@
 //! Stripe's events as neutral facts.
 
 use serde_json::Value;
-use tallyhold_rules::billing::{Checkout, DisputeStatus, Fact, News, Order, Origin, PaymentFact, ReturnFact, Skip, Status};
+use tallyhold_rules::billing::{
+    Checkout, DisputeStatus, Fact, News, Order, Origin, PaymentFact, ReturnFact, Skip, Status,
+};
 use tallyhold_rules::catalog::StripeSettings;
 use tallyhold_rules::event::{Envelope, EventId};
 use tallyhold_rules::ids::quoted;
@@ -58,12 +60,16 @@ pub fn fact(event: &Value, settings: &StripeSettings) -> Result<Fact, Skip> {
     let irrelevant = |why: String| Err(Skip::Irrelevant(why));
     let kind = event["type"].as_str().unwrap_or_default();
     if event["livemode"].as_bool().is_some_and(|livemode| livemode != settings.livemode) {
-        return irrelevant(format!("it has livemode {}, and the catalog has {}", !settings.livemode, settings.livemode));
+        return irrelevant(format!(
+            "it has livemode {}, and the catalog has {}",
+            !settings.livemode, settings.livemode
+        ));
     }
     if !event["account"].is_null() {
         return irrelevant("it belongs to a Connect account".into());
     }
-    let object = || Some(&event["data"]["object"]).filter(|object| object.is_object()).ok_or_else(|| odd("data.object"));
+    let object =
+        || Some(&event["data"]["object"]).filter(|object| object.is_object()).ok_or_else(|| odd("data.object"));
     let at = || time(&event["created"]).ok_or_else(|| odd("created"));
     match kind {
         _ if kind.starts_with("customer.subscription.") => {
@@ -76,12 +82,16 @@ pub fn fact(event: &Value, settings: &StripeSettings) -> Result<Fact, Skip> {
             }
             Ok(Fact::Subscription { id, customer, news: News::Snapshot(Box::new(snapshot)) })
         }
-        "invoice.paid" | "invoice.payment_succeeded" => invoice(object()?, Some(PaymentFact::new(at()?, true)), settings),
-        "invoice.payment_failed" | "invoice.overdue" => invoice(object()?, Some(PaymentFact::new(at()?, false)), settings),
-        "invoice.finalized" => invoice(object()?, None, settings),
-        "checkout.session.completed" | "checkout.session.async_payment_succeeded" | "checkout.session.async_payment_failed" => {
-            checkout(object()?, settings).map(Fact::Checkout)
+        "invoice.paid" | "invoice.payment_succeeded" => {
+            invoice(object()?, Some(PaymentFact::new(at()?, true)), settings)
         }
+        "invoice.payment_failed" | "invoice.overdue" => {
+            invoice(object()?, Some(PaymentFact::new(at()?, false)), settings)
+        }
+        "invoice.finalized" => invoice(object()?, None, settings),
+        "checkout.session.completed"
+        | "checkout.session.async_payment_succeeded"
+        | "checkout.session.async_payment_failed" => checkout(object()?, settings).map(Fact::Checkout),
         "charge.refunded" => money_returned(object()?, refunded(object()?, at()?)),
         "refund.created" | "refund.updated" | "refund.failed" | "charge.refund.updated" => {
             money_returned(object()?, refund(object()?, kind, at()?))

@@ -24,7 +24,8 @@ pub struct StripeMeter {
 impl StripeMeter {
     /// `count` would count batches, and a windowed or `last` meter would overwrite them.
     fn check(meter: &Value, event_name: &str) -> Result<StripeMeter, ProviderError> {
-        let unusable = |why: &str| Err(ProviderError::Misconfigured(format!("Stripe meter {} {why}", quoted(event_name))));
+        let unusable =
+            |why: &str| Err(ProviderError::Misconfigured(format!("Stripe meter {} {why}", quoted(event_name))));
         if meter["default_aggregation"]["formula"] != "sum" {
             return unusable("does not use the formula sum; create one that does");
         }
@@ -48,18 +49,29 @@ impl StripeApi {
         let mut after = None;
         for _ in 0..MAX_PAGES {
             let page = self.list("/v1/billing/meters", &[("status", "active")], after.as_deref()).await?;
-            if let Some(meter) = page.objects.iter().find(|it| it["event_name"] == event_name && it["status"] == "active") {
+            if let Some(meter) =
+                page.objects.iter().find(|it| it["event_name"] == event_name && it["status"] == "active")
+            {
                 return StripeMeter::check(meter, event_name);
             }
             let Some(next) = page.next else { break };
             after = Some(next);
         }
-        Err(ProviderError::Misconfigured(format!("Stripe has no active meter with the event name {}", quoted(event_name))))
+        Err(ProviderError::Misconfigured(format!(
+            "Stripe has no active meter with the event name {}",
+            quoted(event_name)
+        )))
     }
 
     /// `attempt` must be new each time: Stripe would replay a 500 under an old idempotency key. The batch's
     /// identifier is what makes it count once.
-    pub async fn send_batch(&self, meter: &StripeMeter, customer: &Key, batch: &Batch, attempt: &str) -> Result<(), ProviderError> {
+    pub async fn send_batch(
+        &self,
+        meter: &StripeMeter,
+        customer: &Key,
+        batch: &Batch,
+        attempt: &str,
+    ) -> Result<(), ProviderError> {
         let (timestamp, value) = (batch.stamp.seconds().to_string(), batch.value.to_string());
         let form = [
             ("event_name", meter.event_name.as_str()),
@@ -81,11 +93,14 @@ impl StripeApi {
         }
         let (start, end) = (minutes.start.seconds().to_string(), minutes.end.seconds().to_string());
         let query = [("customer", customer.as_str()), ("start_time", &start), ("end_time", &end)];
-        let page = self.list(&format!("/v1/billing/meters/{}/event_summaries", segment(&meter.id)), &query, None).await?;
+        let page =
+            self.list(&format!("/v1/billing/meters/{}/event_summaries", segment(&meter.id)), &query, None).await?;
         let values = page.objects.iter().map(|summary| {
             let value = &summary["aggregated_value"];
             let total = value.as_i64().or(value.as_f64().map(|total| total.round() as i64));
-            total.filter(|total| total.unsigned_abs() < 1 << 60).ok_or_else(|| ProviderError::unexpected("a summary has no value"))
+            total
+                .filter(|total| total.unsigned_abs() < 1 << 60)
+                .ok_or_else(|| ProviderError::unexpected("a summary has no value"))
         });
         values.into_iter().try_fold(0, |sum: i64, value| Ok(sum.saturating_add(value?)))
     }

@@ -28,7 +28,9 @@ pub fn verify(header: &str, body: &[u8], secrets: &[SecretString], now: Time) ->
     let usable = secrets.iter().map(ExposeSecret::expose_secret).filter(|secret| !secret.trim().is_empty());
     let mut expected = usable.map(|secret| digest(secret, timestamp, body));
     if !expected.any(|expected| values("v1=").any(|given| given.as_bytes().ct_eq(expected.as_bytes()).into())) {
-        return Err(BadSignature("the signature matches none of the webhook secrets; check the endpoint's signing secret"));
+        return Err(BadSignature(
+            "the signature matches none of the webhook secrets; check the endpoint's signing secret",
+        ));
     }
     // Stripe's own libraries accept any future time, and so do we: only the secret's holder can sign one.
     if now.seconds().saturating_sub(seconds) > TOLERANCE_SECONDS {

@@ -29,7 +29,11 @@ pub enum KindeChange {
     Given,
     /// A read found no live agreement.
     ReadNone,
-    Read { period: Option<Span>, billed_since: Option<Time>, ends_at: Option<Time> },
+    Read {
+        period: Option<Span>,
+        billed_since: Option<Time>,
+        ends_at: Option<Time>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,7 +86,8 @@ impl KindeHistory {
         let best = agreements.iter().max_by_key(rank);
         let (agreement, plan_key) = (best.map(|it| it.id.clone()), best.and_then(|it| it.plan_key.clone()));
         let at_ns = self.facts.last().map_or(0, |fact| fact.at_ns + 1).max(now.millis().saturating_mul(NS_PER_MS));
-        let repeated = self.facts.pop_if(|last| last.is_read() && (&last.agreement, &last.plan_key) == (&agreement, &plan_key));
+        let repeated =
+            self.facts.pop_if(|last| last.is_read() && (&last.agreement, &last.plan_key) == (&agreement, &plan_key));
         let (change, at_ns) = match (best, repeated.as_ref()) {
             // The first read that found nothing is the best known time of the end.
             (None, repeated) => (KindeChange::ReadNone, repeated.map_or(at_ns, |fact| fact.at_ns)),
@@ -137,7 +142,9 @@ impl KindeHistory {
                     standing.schedule = period.map(Schedule::of_period).or(standing.schedule);
                     standing.period_start = period.map(|period| period.start);
                     let last_end = standing.terms.last().map(|term| term.span.end);
-                    if let Some((since, schedule)) = billed_since.zip(standing.schedule).filter(|_| last_end != Some(Time::MAX)) {
+                    if let Some((since, schedule)) =
+                        billed_since.zip(standing.schedule).filter(|_| last_end != Some(Time::MAX))
+                    {
                         let span = Span { start: since.max(last_end.unwrap_or(since)), end: Time::MAX };
                         standing.terms.push(Term { span, schedule });
                     }

@@ -20,18 +20,36 @@ use crate::{AccountId, Catalog, CustomerRef, Key, Provider, Time};
 /// What a provider's payload says, in neutral terms.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
-    Subscription { id: Key, customer: CustomerRef, news: News },
+    Subscription {
+        id: Key,
+        customer: CustomerRef,
+        news: News,
+    },
     /// An invoice outside any subscription.
-    Payment { customer: CustomerRef, payment: PaymentFact },
+    Payment {
+        customer: CustomerRef,
+        payment: PaymentFact,
+    },
     Checkout(Checkout),
-    Return { intent: Key, fact: ReturnFact },
+    Return {
+        intent: Key,
+        fact: ReturnFact,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum News {
     Snapshot(Box<Snapshot>),
-    Invoice { named: Option<AccountId>, payment: Option<PaymentFact>, finalized_through: Option<Time> },
-    Kinde { named: Option<AccountId>, fact: Option<KindeFact>, payment: Option<PaymentFact> },
+    Invoice {
+        named: Option<AccountId>,
+        payment: Option<PaymentFact>,
+        finalized_through: Option<Time>,
+    },
+    Kinde {
+        named: Option<AccountId>,
+        fact: Option<KindeFact>,
+        payment: Option<PaymentFact>,
+    },
     /// Nothing new: its owner may have changed, or it is time to ask the provider.
     Nothing,
 }

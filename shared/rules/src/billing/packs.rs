@@ -41,9 +41,24 @@ pub enum DisputeStatus {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ReturnFact {
     /// A charge's cumulative refunded amount.
-    Refunded { at: Time, total: i64, charged: Option<i64> },
-    Refund { id: Key, at: Time, created: Time, amount: i64, has_failed: bool },
-    Dispute { id: Key, at: Time, amount: i64, status: DisputeStatus },
+    Refunded {
+        at: Time,
+        total: i64,
+        charged: Option<i64>,
+    },
+    Refund {
+        id: Key,
+        at: Time,
+        created: Time,
+        amount: i64,
+        has_failed: bool,
+    },
+    Dispute {
+        id: Key,
+        at: Time,
+        amount: i64,
+        status: DisputeStatus,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,7 +116,8 @@ impl Payment {
             self.refunds.values().filter(|refund| keep(refund)).map(|refund| i128::from(refund.amount)).sum()
         };
         let by_charge = self.refunded.map_or(0, |(at, total)| {
-            i128::from(total) - sum(&|refund| refund.created <= at && refund.failed_at.is_some_and(|failed| failed >= at))
+            i128::from(total)
+                - sum(&|refund| refund.created <= at && refund.failed_at.is_some_and(|failed| failed >= at))
         });
         let disputes = self.disputes.values();
         let disputed = disputes.filter(|(_, status, _)| matches!(status, DisputeStatus::Open | DisputeStatus::Lost));

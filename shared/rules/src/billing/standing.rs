@@ -85,7 +85,8 @@ impl Billing {
     /// The live subscription of the highest rank. Nothing in the order depends on arrival.
     fn giver(&self, catalog: &Catalog) -> Option<(&String, &Standing)> {
         let live = self.subscriptions.iter().filter_map(|(name, it)| Some((name, it, it.plan.as_deref()?)));
-        let best = live.max_by_key(|(name, it, plan)| (catalog.rank(plan), it.seats, it.schedule.map(|it| it.anchor), *name));
+        let best =
+            live.max_by_key(|(name, it, plan)| (catalog.rank(plan), it.seats, it.schedule.map(|it| it.anchor), *name));
         best.map(|(name, standing, _)| (name, standing))
     }
 

@@ -130,8 +130,10 @@ impl Snapshot {
     }
 
     pub(super) fn has_same_state(&self, other: &Snapshot) -> bool {
-        let priced = |it: &Snapshot| it.items.iter().map(|item| (item.price.clone(), item.quantity)).collect::<Vec<_>>();
-        (self.status, self.anchor, self.ends_at, &self.named) == (other.status, other.anchor, other.ends_at, &other.named)
+        let priced =
+            |it: &Snapshot| it.items.iter().map(|item| (item.price.clone(), item.quantity)).collect::<Vec<_>>();
+        (self.status, self.anchor, self.ends_at, &self.named)
+            == (other.status, other.anchor, other.ends_at, &other.named)
             && priced(self) == priced(other)
     }
 
@@ -172,7 +174,12 @@ impl StripeHistory {
         self.prune();
     }
 
-    pub(super) fn add_invoice(&mut self, named: Option<&AccountId>, payment: Option<PaymentFact>, through: Option<Time>) {
+    pub(super) fn add_invoice(
+        &mut self,
+        named: Option<&AccountId>,
+        payment: Option<PaymentFact>,
+        through: Option<Time>,
+    ) {
         self.invoice_named = self.invoice_named.take().max(named.cloned());
         self.invoice_payment = self.invoice_payment.max(payment);
         self.finalized_through = self.finalized_through.max(through);

@@ -49,7 +49,8 @@ impl<'a> Checker<'a> {
 
     fn names(&mut self, section: &str, names: impl Iterator<Item = &'a String>) {
         for name in names.filter(|name| !is_id(name) || name.len() > MAX_NAME_CHARS) {
-            let cause = format!("the name {} must be 1 to 64 characters of A-Z a-z 0-9 . _ : @ + | = ~ -", quoted(name));
+            let cause =
+                format!("the name {} must be 1 to 64 characters of A-Z a-z 0-9 . _ : @ + | = ~ -", quoted(name));
             self.report(&[section, name], cause);
         }
     }

@@ -186,8 +186,11 @@ impl Catalog {
             let grace_ms = i64::from(stripe.grace_minutes) * MINUTE;
             (Provider::Stripe, &stripe.meters, grace_ms, stripe.late_usage, stripe.dry_run)
         });
-        let kinde =
-            self.providers.kinde.iter().map(|kinde| (Provider::Kinde, &kinde.meters, 0, kinde.late_usage, kinde.dry_run));
+        let kinde = self
+            .providers
+            .kinde
+            .iter()
+            .map(|kinde| (Provider::Kinde, &kinde.meters, 0, kinde.late_usage, kinde.dry_run));
         let routes = stripe.chain(kinde).flat_map(|(provider, meters, grace_ms, late_usage, dry_run)| {
             meters.iter().map(move |(feature, MeterSettings { name, bill })| MeterRoute {
                 provider,

@@ -67,7 +67,11 @@ fn tightest(books: &Books, feature: &str, member: Option<&MemberId>, context: Co
     let limit = member.limit(books.account.plan(context.catalog).1, feature);
     let (used, held) = (member.used(books.account.cycle.start, feature), member.held(feature));
     let available = limit.less(used.saturating_add(held));
-    Ok(if available < account.available { Room { member: Some(member.id), available, limit, used, held } } else { account })
+    Ok(if available < account.available {
+        Room { member: Some(member.id), available, limit, used, held }
+    } else {
+        account
+    })
 }
 
 /// Counts one admitted hold or spend against the plan's rate. A minute starts with its first admission.

@@ -59,7 +59,9 @@ fn enter(books: &mut Books, next: Span, context: Context<'_>) -> Result<(), Stop
     let early = books.tallies[&next.start].as_ref().map(|tally| tally.features.clone()).unwrap_or_default();
     let balances = books.account.gated.iter_mut();
     let features = balances
-        .map(|(name, it)| (name.clone(), std::mem::replace(&mut it.tally, early.get(name).copied().unwrap_or_default())))
+        .map(|(name, it)| {
+            (name.clone(), std::mem::replace(&mut it.tally, early.get(name).copied().unwrap_or_default()))
+        })
         .collect();
     let seq = books.account.next_seq();
     let stored = books.tally_mut(ended)?;

@@ -54,7 +54,8 @@ pub(super) fn post_gated(books: &mut Books, entry: Entry, context: Context<'_>) 
     if let Some(member) = &entry.member {
         books.member_mut(member)?.add_used(entry.cycle_start, running_start, feature, entry.tally.used);
     }
-    let is_billed = |route: &crate::catalog::MeterRoute| route.feature == feature && entry.tally.billed(route.bill) != 0;
+    let is_billed =
+        |route: &crate::catalog::MeterRoute| route.feature == feature && entry.tally.billed(route.bill) != 0;
     if context.catalog.meters().iter().any(is_billed) {
         set_mark(books, feature, entry.cycle_start, None, entry.seq);
     }

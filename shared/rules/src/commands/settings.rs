@@ -118,8 +118,11 @@ pub(super) fn assign(books: &mut Books, assign: &Assign, context: Context<'_>) -
     let (before, _) = books.account.plan(context.catalog);
     let schedule = books.account.era.schedule;
     // A daily plan that has ended must not go on renewing the default plan's allowance every day.
-    let monthly_again = (assign.subscribed.plan.is_none() && matches!(schedule.step, Step::Days(_)))
-        .then(|| Retime { schedule: Schedule::monthly(schedule.anchor), period_start: None, may_start_cycle: false });
+    let monthly_again = (assign.subscribed.plan.is_none() && matches!(schedule.step, Step::Days(_))).then(|| Retime {
+        schedule: Schedule::monthly(schedule.anchor),
+        period_start: None,
+        may_start_cycle: false,
+    });
     let ending_start = books.account.cycle.start;
     if let Some(retime) = assign.retime.as_ref().or(monthly_again.as_ref()) {
         calendar::retime(books, retime, context)?;

@@ -119,11 +119,13 @@ fn each_new(
         let claim = books.claim(&event.id())?.expect("the key was claimed before or just now");
         let first = &claim.entry;
         let first = (first.feature.as_deref().unwrap_or_default(), first.tally.used, first.member.as_ref());
-        outcomes.push(match admission::check_repeat(first, (&event.feature, event.amount.get(), event.member.as_ref())) {
-            Err(refusal) => UsageOutcome::Rejected(refusal),
-            Ok(()) if claim.ticket == context.ticket && answered.insert(&event.key) => UsageOutcome::Recorded,
-            Ok(()) => UsageOutcome::Duplicate,
-        });
+        outcomes.push(
+            match admission::check_repeat(first, (&event.feature, event.amount.get(), event.member.as_ref())) {
+                Err(refusal) => UsageOutcome::Rejected(refusal),
+                Ok(()) if claim.ticket == context.ticket && answered.insert(&event.key) => UsageOutcome::Recorded,
+                Ok(()) => UsageOutcome::Duplicate,
+            },
+        );
     }
     Ok(Reply::Usage(outcomes))
 }

@@ -82,6 +82,7 @@ pub struct MeterPeriod {
     pub to_carry: i64,
     /// Counts its resolved reviews, so that the next difference gets a new one.
     pub reviews: u32,
+    pub is_under_review: bool,
     /// When a repair was sent that no read has confirmed yet.
     pub repaired_at: Option<Time>,
     pub recheck_at: Option<Time>,
@@ -109,6 +110,7 @@ impl MeterPeriod {
             settled: 0,
             to_carry: 0,
             reviews: 0,
+            is_under_review: false,
             repaired_at: None,
             recheck_at: None,
             evidence: None,
@@ -134,12 +136,17 @@ impl MeterPeriod {
 
     /// The one figure that reporter and reconciler both aim for.
     pub fn target(&self, usage: i64) -> i64 {
-        (usage - self.sent_earlier + self.sent_for_later + self.carried_in + self.baseline).max(0)
+        self.owed(usage).max(0)
+    }
+
+    /// Below zero when more was carried out of an over-billed period than this one has used.
+    fn owed(&self, usage: i64) -> i64 {
+        usage - self.sent_earlier + self.sent_for_later + self.carried_in + self.baseline - self.settled
     }
 
     /// What a closed meter lacks and nobody has dealt with yet; below zero when it holds too much.
     pub fn outstanding(&self, usage: i64) -> i64 {
-        self.target(usage) - self.sent - self.settled
+        self.owed(usage) - self.sent - self.to_carry
     }
 
     /// Takes what the meter holds before Tallyhold's first write as the baseline.
@@ -190,12 +197,13 @@ impl MeterPeriod {
     /// Ends a Kinde agreement's period where its successor's begins, and returns what it was sent of the
     /// successor's usage. `usage_before` is the usage in what is left of it.
     pub fn hand_over(&mut self, at: Time, usage_before: i64, now: Time) -> i64 {
-        let usage_sent = self.sent - self.baseline - self.carried_in + self.sent_earlier;
+        let usage_sent = self.sent + self.settled - self.baseline - self.carried_in + self.sent_earlier;
+        let handed_before = self.sent_for_later;
         let excess = usage_sent - usage_before;
         self.end = at.max(self.id.start);
         // With the same start the successor takes over everything, also what is still unsent.
         self.sent_for_later = if self.span().is_empty() { excess } else { excess.max(0) };
         self.closes_at = self.closes_at.min(now);
-        self.sent_for_later
+        self.sent_for_later - handed_before
     }
 }

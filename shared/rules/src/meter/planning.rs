@@ -39,7 +39,11 @@ pub fn stripe_periods(billing: &Billing, route: &MeterRoute, wanted: Span) -> Ve
                 let invoiced_at = whole.end.min(term.span.end);
                 let is_finalized = standing.finalized_through.is_some_and(|through| through >= invoiced_at);
                 let closes_at = if is_finalized { whole.start } else { invoiced_at + route.grace_ms };
-                periods.push(BilledPeriod { customer: standing.customer.clone(), span: whole.within(stretch), closes_at });
+                periods.push(BilledPeriod {
+                    customer: standing.customer.clone(),
+                    span: whole.within(stretch),
+                    closes_at,
+                });
                 at = whole.end;
             }
         }
@@ -60,7 +64,8 @@ pub fn plan_stripe(
 ) -> Vec<MeterPeriod> {
     let mut planned: Vec<MeterPeriod> = Vec::new();
     for period in billed.iter().filter(|period| period.customer == template.customer) {
-        let mut starts: Vec<Time> = stored.iter().map(|it| it.id.start).filter(|at| period.span.contains(*at)).collect();
+        let mut starts: Vec<Time> =
+            stored.iter().map(|it| it.id.start).filter(|at| period.span.contains(*at)).collect();
         starts.extend([period.span.start, period.span.end]);
         starts.sort();
         starts.dedup();
@@ -81,7 +86,12 @@ pub fn plan_stripe(
             let next_start = planned.iter().map(|it| it.id.start).filter(|at| *at > orphan.id.start).min();
             let end = next_start.map_or(orphan.end, |start| start.min(orphan.end));
             let closes_at = if end - orphan.id.start < 2 * MINUTE { orphan.id.start } else { end + grace_ms };
-            planned.push(MeterPeriod { end, is_billed: false, closes_at: closes_at.min(orphan.closes_at), ..orphan.clone() });
+            planned.push(MeterPeriod {
+                end,
+                is_billed: false,
+                closes_at: closes_at.min(orphan.closes_at),
+                ..orphan.clone()
+            });
         }
     }
     planned.sort_by_key(|period| period.id.start);

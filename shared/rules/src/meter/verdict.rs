@@ -78,8 +78,8 @@ impl Evidence {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reading {
     pub total: i64,
-    /// The total of [`MeterPeriod::settled_minutes`], if that was read.
-    pub settled: Option<i64>,
+    /// [`MeterPeriod::settled_minutes`] and their total, if that was read.
+    pub settled: Option<(Span, i64)>,
     pub is_shared: bool,
 }
 
@@ -120,11 +120,14 @@ pub fn judge(period: &MeterPeriod, target: i64, reading: Reading, now: Time) -> 
     let quiet = |verdict, cause| Judgement { verdict, cause, drift: 0, suspicion: None, should_write: false };
     let is_open = period.phase(now) != Phase::Closed;
     if reading.is_shared {
-        return Judgement { should_write: is_open && target != period.sent, ..quiet(Verdict::Pending, Some(Cause::SharedMeter)) };
+        return Judgement {
+            should_write: is_open && target != period.sent,
+            ..quiet(Verdict::Pending, Some(Cause::SharedMeter))
+        };
     }
     let lags = period.id.customer.provider == Provider::Stripe;
     let moved = reading.total - period.sent;
-    let unexplained = match (lags, period.settled_minutes(now).zip(reading.settled)) {
+    let unexplained = match (lags, reading.settled) {
         (false, _) => moved,
         (true, _) if moved == 0 => 0,
         (true, settled) => {
@@ -144,7 +147,7 @@ pub fn judge(period: &MeterPeriod, target: i64, reading: Reading, now: Time) -> 
     let has_failed = period.doubt.is_some() || period.last_error.is_some();
     let is_own_write = !lags && period.doubt.as_ref().is_some_and(|batch| batch.value == reading.total);
     let cause = match period.adoption {
-        Adoption::Written if unexplained != 0 && !is_own_write => Cause::OtherWriter,
+        Adoption::Written | Adoption::Unwritten if unexplained != 0 && !is_own_write => Cause::OtherWriter,
         _ if has_failed => Cause::LastReportFailed,
         Adoption::Written => Cause::LedgerMoved,
         _ => Cause::NothingSent,
@@ -156,10 +159,16 @@ pub fn judge(period: &MeterPeriod, target: i64, reading: Reading, now: Time) -> 
     };
     // Stripe promises no bound on its lag, so one sighting proves nothing.
     let drift = match period.suspicion {
-        _ if !lags => unexplained,
+        _ if !lags || !is_open => unexplained,
         Some(seen) if seen.signum() == unexplained.signum() => seen.abs().min(unexplained.abs()) * seen.signum(),
         _ => 0,
     };
     let suspicion = (drift != unexplained).then_some(unexplained - drift);
-    Judgement { verdict, cause: Some(cause), drift, suspicion, should_write: is_open && (drift != 0 || unexplained == 0) }
+    Judgement {
+        verdict,
+        cause: Some(cause),
+        drift,
+        suspicion,
+        should_write: is_open && (drift != 0 || unexplained == 0),
+    }
 }

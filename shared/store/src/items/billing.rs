@@ -39,12 +39,18 @@ impl Record for Subscription {
     }
 
     fn attributes(&self) -> Attributes {
-        Attributes { work: self.reread_at.map(|due| WorkQueue::Sweep.place(self.id.as_str(), due)), ..Attributes::default() }
+        Attributes {
+            work: self.reread_at.map(|due| WorkQueue::Sweep.place(self.id.as_str(), due)),
+            ..Attributes::default()
+        }
     }
 }
 
 plain_record!(Billing, AccountId, |it| it.account.clone(), |id| ItemKey::new(format!("account#{id}"), "billing"));
-plain_record!(Purchase, Key, |it| it.session.clone(), |session| ItemKey::new(format!("purchase#{session}"), "purchase"));
+plain_record!(Purchase, Key, |it| it.session.clone(), |session| ItemKey::new(
+    format!("purchase#{session}"),
+    "purchase"
+));
 plain_record!(Payment, Key, |it| it.intent.clone(), |intent| ItemKey::new(format!("payment#{intent}"), "payment"));
 
 /// Kept in the customer's partition, where a link finds it with a consistent read.

@@ -59,7 +59,11 @@ impl PayloadPart {
     }
 }
 
-plain_record!(Receipt, (EventId, Time, Ticket), |it| (it.event.clone(), it.received_at, it.ticket), |(event, at, ticket)| {
+plain_record!(Receipt, (EventId, Time, Ticket), |it| (it.event.clone(), it.received_at, it.ticket), |(
+    event,
+    at,
+    ticket,
+)| {
     ItemKey::new(format!("event#{event}"), format!("receipt#{}#{ticket}", at.sortable()))
 });
 
@@ -99,7 +103,8 @@ impl Store {
     /// Newest first.
     pub async fn account_events(&self, account: &AccountId, page: &PageRequest) -> Result<Page<Event>, StoreError> {
         let list = format!("inbox#{account}");
-        let pointers = self.table_page::<AccountEvent>(&list, vec![Range::prefix(&list, "")], Order::Descending, page).await?;
+        let pointers =
+            self.table_page::<AccountEvent>(&list, vec![Range::prefix(&list, "")], Order::Descending, page).await?;
         let ids: Vec<EventId> = pointers.items.into_iter().map(|pointer| pointer.event).collect();
         let events = self.get_many::<Event>(&ids).await?.into_iter().filter_map(|event| event.value);
         let items = events.filter(|event| event.account.as_ref() == Some(account)).collect();

@@ -64,12 +64,17 @@ impl Store {
         position: &ScanPosition,
     ) -> Result<(Vec<Entry>, Option<ScanPosition>), StoreError> {
         let bound = |time: Time| format!("{}#{}", cycle_start.sortable(), time.sortable());
-        let (entries, next) = self.scan::<LedgerEntry>(ranges(account, bound(times.start), bound(times.end)), position).await?;
+        let (entries, next) =
+            self.scan::<LedgerEntry>(ranges(account, bound(times.start), bound(times.end)), position).await?;
         Ok((entries.into_iter().map(|it| it.entry).collect(), next))
     }
 
     /// The start of the first cycle after `after` that has an entry.
-    pub async fn next_ledger_cycle(&self, account: &AccountId, after: Option<Time>) -> Result<Option<Time>, StoreError> {
+    pub async fn next_ledger_cycle(
+        &self,
+        account: &AccountId,
+        after: Option<Time>,
+    ) -> Result<Option<Time>, StoreError> {
         let from = after.map_or(Time::MIN, |start| start + 1).sortable();
         let firsts = ranges(account, from, LAST.into()).into_iter().map(|range| self.first_of::<LedgerEntry>(range, 1));
         Ok(try_join_all(firsts).await?.iter().flatten().map(|first| first.entry.cycle_start).min())

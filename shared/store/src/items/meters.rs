@@ -1,7 +1,5 @@
 //! Meter periods, their locks and their evidence, and an audit's saved place.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 use tallyhold_rules::audit::{Audit, CycleAudit, Finding};
 use tallyhold_rules::meter::{Evidence, MeterPeriod, PeriodId};
@@ -74,10 +72,25 @@ pub struct AuditProgress {
     pub running_cycle: Time,
     /// What a first pass found, for the second to confirm.
     pub suspected: Option<Vec<Finding>>,
-    pub rebuilt: BTreeSet<String>,
+    pub resume_at: Time,
 }
 
-plain_record!(AuditProgress, AccountId, |it| it.audit.account.clone(), |id| ItemKey::new(format!("audit#{id}"), "audit"));
+impl Record for AuditProgress {
+    type Id = AccountId;
+
+    fn key_of(id: &AccountId) -> ItemKey {
+        ItemKey::new(format!("audit#{id}"), "audit")
+    }
+
+    fn id(&self) -> AccountId {
+        self.audit.account.clone()
+    }
+
+    fn attributes(&self) -> Attributes {
+        let work = WorkQueue::Reconcile.place(self.audit.account.as_str(), self.resume_at);
+        Attributes { work: Some(work), ..Attributes::default() }
+    }
+}
 
 impl Loaded<MeterPeriod> {
     /// Stores evidence with this period's next version in its key, which orders evidence of the same instant.

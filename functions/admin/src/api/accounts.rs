@@ -1,0 +1,62 @@
+//! All accounts, and reconciling one.
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use tallyhold_platform::Problem;
+use tallyhold_platform::auth::AdminKey;
+use tallyhold_platform::extract::{AccountPath, PageParams, Paging};
+use tallyhold_platform::wire::{Customer, Evidence, List};
+use tallyhold_service::App;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(list_accounts)).routes(routes!(reconcile))
+}
+
+#[derive(Serialize, ToSchema)]
+struct AccountSummary {
+    id: String,
+    plan: String,
+    payment: &'static str,
+    customers: Vec<Customer>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Reconciliation {
+    /// The current evidence per metered feature and period.
+    data: Vec<Evidence>,
+    /// The features whose counters were rebuilt, metered or not.
+    counters_rebuilt: Vec<String>,
+}
+
+/// Every account that has been written to, by id.
+#[utoipa::path(get, path = "/v1/admin/accounts", params(PageParams), responses((status = 200, body = List<AccountSummary>)))]
+async fn list_accounts(
+    _: AdminKey,
+    State(app): State<App>,
+    Paging(page): Paging,
+) -> Result<Json<List<AccountSummary>>, Problem> {
+    let (catalog, found) = (app.catalog().await?, app.accounts(&page).await?);
+    let summaries = found.items.into_iter().map(|account| AccountSummary {
+        id: account.id.to_string(),
+        plan: account.plan(&catalog).0.into(),
+        payment: if account.subscribed.past_due { "past_due" } else { "ok" },
+        customers: account.customers.into_iter().map(Customer::from).collect(),
+    });
+    Ok(Json(List { data: summaries.collect(), next_cursor: found.next_cursor }))
+}
+
+/// Proves the account's counters and meters against its ledger now, and repairs them.
+#[utoipa::path(post, path = "/v1/admin/accounts/{account}/reconcile", responses((status = 200, body = Reconciliation)))]
+async fn reconcile(
+    _: AdminKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+) -> Result<Json<Reconciliation>, Problem> {
+    let found = app.reconcile_account(&account).await?;
+    let data = found.evidence.into_iter().map(Evidence::from).collect();
+    Ok(Json(Reconciliation { data, counters_rebuilt: found.rebuilt.into_iter().collect() }))
+}

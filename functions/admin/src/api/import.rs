@@ -1,0 +1,78 @@
+//! The two steps of `tallyhold import stripe`.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use tallyhold_platform::Problem;
+use tallyhold_platform::auth::AdminKey;
+use tallyhold_platform::extract::JsonBody;
+use tallyhold_rules::{AccountId, CustomerRef, Key, Provider};
+use tallyhold_service::App;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(link_customer)).routes(routes!(import_stripe))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct LinkRequest {
+    /// `stripe` or `kinde`.
+    #[schema(value_type = String)]
+    provider: Provider,
+    #[schema(value_type = String)]
+    customer: Key,
+    #[schema(value_type = String)]
+    account: AccountId,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ImportRequest {
+    #[schema(value_type = Option<String>)]
+    cursor: Option<Key>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ImportPage {
+    imported: usize,
+    unplaced: Vec<Unplaced>,
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Unplaced {
+    subscription: String,
+    customer: String,
+    reason: String,
+}
+
+/// Links a customer to an account, and keeps the account's other links.
+#[utoipa::path(post, path = "/v1/admin/links", request_body = LinkRequest, responses((status = 204)))]
+async fn link_customer(
+    _: AdminKey,
+    State(app): State<App>,
+    JsonBody(link): JsonBody<LinkRequest>,
+) -> Result<StatusCode, Problem> {
+    app.link_customer(&link.account, CustomerRef { provider: link.provider, id: link.customer }).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Imports up to 100 of Stripe's subscriptions.
+#[utoipa::path(post, path = "/v1/admin/import/stripe", request_body = ImportRequest, responses((status = 200, body = ImportPage)))]
+async fn import_stripe(
+    _: AdminKey,
+    State(app): State<App>,
+    JsonBody(request): JsonBody<ImportRequest>,
+) -> Result<Json<ImportPage>, Problem> {
+    let page = app.import_stripe(request.cursor.as_ref()).await?;
+    let unplaced = page.unplaced.into_iter().map(|it| Unplaced {
+        subscription: it.subscription,
+        customer: it.customer,
+        reason: it.reason,
+    });
+    Ok(Json(ImportPage { imported: page.imported, unplaced: unplaced.collect(), next_cursor: page.next_cursor }))
+}

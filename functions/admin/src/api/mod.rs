@@ -1,0 +1,20 @@
+//! The routes under `/v1/admin`.
+
+mod accounts;
+mod events;
+mod import;
+mod keys;
+mod reviews;
+mod stack;
+
+use tallyhold_service::App;
+use utoipa_axum::router::OpenApiRouter;
+
+pub fn routes() -> OpenApiRouter<App> {
+    stack::routes()
+        .merge(keys::routes())
+        .merge(accounts::routes())
+        .merge(events::routes())
+        .merge(reviews::routes())
+        .merge(import::routes())
+}

@@ -1,0 +1,160 @@
+//! Accounts and members.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Deserializer, Serialize};
+use tallyhold_platform::Problem;
+use tallyhold_platform::auth::AppKey;
+use tallyhold_platform::extract::{AccountPath, JsonBody, MemberPath};
+use tallyhold_platform::wire::{Account, Timestamp};
+use tallyhold_rules::commands::{Change, Command, LimitChanges, Patch, PatchMember};
+use tallyhold_rules::{AccountId, Key, MemberId};
+use tallyhold_service::{AccountPatch, App};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(get_account, patch_account))
+        .routes(routes!(sync_account))
+        .routes(routes!(get_member, patch_member))
+}
+
+/// A missing field keeps its value, and `null` clears it.
+fn change<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Change<T>, D::Error> {
+    Ok(Option::deserialize(input)?.map_or(Change::Clear, Change::Set))
+}
+
+/// `null` clears a field, or one feature of `limits` and `overage`.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct AccountChanges {
+    /// Overrides the provider.
+    #[serde(default, deserialize_with = "change")]
+    #[schema(value_type = Option<String>)]
+    plan: Change<String>,
+    /// By feature: a number or `"unlimited"`.
+    #[serde(default, deserialize_with = "change")]
+    #[schema(value_type = Option<Object>)]
+    limits: LimitChanges,
+    #[serde(default, deserialize_with = "change")]
+    #[schema(value_type = Option<Object>)]
+    overage: LimitChanges,
+    #[serde(default, deserialize_with = "change")]
+    #[schema(value_type = Option<Timestamp>)]
+    cycle_anchor: Change<Timestamp>,
+    #[serde(default, deserialize_with = "change")]
+    #[schema(value_type = Option<String>)]
+    stripe_customer: Change<Key>,
+    #[serde(default, deserialize_with = "change")]
+    #[schema(value_type = Option<String>)]
+    kinde_customer: Change<Key>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SyncRequest {
+    #[schema(value_type = Option<String>)]
+    checkout_session: Option<Key>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct MemberChanges {
+    /// By feature: a number or `"unlimited"`, in place of the plan's `member_limits`.
+    #[serde(default, deserialize_with = "change")]
+    #[schema(value_type = Option<Object>)]
+    limits: LimitChanges,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Member {
+    account: String,
+    id: String,
+    features: BTreeMap<String, MemberFeature>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct MemberFeature {
+    kind: &'static str,
+    /// `null` when the member has no cap.
+    limit: Option<i64>,
+    used: i64,
+    held: i64,
+    /// The lower of the member's room and the account's.
+    available: Option<i64>,
+}
+
+/// The plan, the cycle and every feature's balance.
+#[utoipa::path(get, path = "/v1/accounts/{account}", responses((status = 200, body = Account)))]
+async fn get_account(
+    _: AppKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+) -> Result<Json<Account>, Problem> {
+    Ok(Json(app.account(&account).await?.into()))
+}
+
+/// Sets the plan, limits, anchor or links by hand.
+#[utoipa::path(patch, path = "/v1/accounts/{account}", request_body = AccountChanges, responses((status = 200, body = Account)))]
+async fn patch_account(
+    _: AppKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+    JsonBody(changes): JsonBody<AccountChanges>,
+) -> Result<Json<Account>, Problem> {
+    let AccountChanges { plan, limits, overage, cycle_anchor, stripe_customer, kinde_customer } = changes;
+    let cycle_anchor =
+        cycle_anchor.wanted().map_or(Change::Keep, |at| at.map_or(Change::Clear, |at| Change::Set(at.0)));
+    let settings = Patch { plan, limits, overage, cycle_anchor, ..Patch::default() };
+    app.patch_account(&account, AccountPatch { settings, stripe_customer, kinde_customer }).await?;
+    Ok(Json(app.account(&account).await?.into()))
+}
+
+/// Reads the provider now, as a checkout return page needs.
+#[utoipa::path(post, path = "/v1/accounts/{account}/sync", request_body = SyncRequest, responses((status = 200, body = Account)))]
+async fn sync_account(
+    _: AppKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+    JsonBody(request): JsonBody<SyncRequest>,
+) -> Result<Json<Account>, Problem> {
+    app.sync(&account, request.checkout_session.as_ref()).await?;
+    Ok(Json(app.account(&account).await?.into()))
+}
+
+async fn member_view(app: &App, account: &AccountId, member: &MemberId) -> Result<Json<Member>, Problem> {
+    let features = app.member(account, member).await?.into_iter().map(|(name, view)| {
+        let (limit, available) = (view.limit.finite(), view.available.finite());
+        (name, MemberFeature { kind: view.kind.name(), limit, used: view.used, held: view.held, available })
+    });
+    Ok(Json(Member { account: account.to_string(), id: member.to_string(), features: features.collect() }))
+}
+
+/// One member's usage and limits.
+#[utoipa::path(get, path = "/v1/accounts/{account}/members/{member}", responses((status = 200, body = Member)))]
+async fn get_member(
+    _: AppKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+    MemberPath(member): MemberPath,
+) -> Result<Json<Member>, Problem> {
+    member_view(&app, &account, &member).await
+}
+
+/// Sets one member's limits.
+#[utoipa::path(patch, path = "/v1/accounts/{account}/members/{member}", request_body = MemberChanges,
+    responses((status = 200, body = Member)))]
+async fn patch_member(
+    _: AppKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+    MemberPath(member): MemberPath,
+    JsonBody(changes): JsonBody<MemberChanges>,
+) -> Result<Json<Member>, Problem> {
+    app.run(&account, Command::PatchMember(PatchMember { member: member.clone(), limits: changes.limits })).await?;
+    member_view(&app, &account, &member).await
+}

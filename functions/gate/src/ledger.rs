@@ -1,0 +1,218 @@
+//! Spends, grants, corrections and the ledger itself.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use tallyhold_platform::Problem;
+use tallyhold_platform::auth::AppKey;
+use tallyhold_platform::extract::{AccountPath, JsonBody, KeyPath, PageParams, Paging, Query, check_text};
+use tallyhold_platform::wire::{List, Timestamp};
+use tallyhold_rules::commands::{Command, Correct, Grant, Reply, Spend};
+use tallyhold_rules::entry::{self, EntryId, EntryKind};
+use tallyhold_rules::{AccountId, Amount, MemberId};
+use tallyhold_service::App;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+const MAX_REASON_CHARS: usize = 500;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(spend))
+        .routes(routes!(grant))
+        .routes(routes!(correct))
+        .routes(routes!(list_ledger))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Entry {
+    /// `kind:key`.
+    pub id: String,
+    /// `hold`, `overrun`, `spend`, `usage`, `grant`, `correction`, `plan`, `pack`, `take_back` or `expiry`.
+    pub kind: &'static str,
+    pub feature: Option<String>,
+    /// A signed change, like the next three.
+    pub used: i64,
+    pub credits: i64,
+    pub overage: i64,
+    /// The part of `used` that a meter with `bill = "all"` gets.
+    pub billable: i64,
+    /// The allowance then in force.
+    pub limit: Option<i64>,
+    pub member: Option<String>,
+    pub at: Timestamp,
+    pub recorded_at: Timestamp,
+    pub cycle_start: Timestamp,
+    pub reason: Option<String>,
+    /// The entry that a correction corrects.
+    pub of: Option<String>,
+}
+
+impl From<entry::Entry> for Entry {
+    fn from(entry: entry::Entry) -> Entry {
+        Entry {
+            id: entry.id.to_string(),
+            kind: entry.id.kind.name(),
+            feature: entry.feature,
+            used: entry.tally.used,
+            credits: entry.credits,
+            overage: entry.tally.overage,
+            billable: entry.tally.billable,
+            limit: entry.limit,
+            member: entry.member.map(|member| member.to_string()),
+            at: entry.at.into(),
+            recorded_at: entry.recorded_at.into(),
+            cycle_start: entry.cycle_start.into(),
+            reason: entry.reason,
+            of: entry.of.map(String::from),
+        }
+    }
+}
+
+/// The entry that a request made.
+#[derive(Serialize, ToSchema)]
+struct Posted {
+    account: String,
+    key: String,
+    amount: i64,
+    #[serde(flatten)]
+    entry: Entry,
+    /// With a grant whose credits expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Timestamp>,
+    /// With spends and grants; `null` is unlimited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<i64>)]
+    available: Option<Option<i64>>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SpendRequest {
+    feature: String,
+    #[schema(value_type = i64, minimum = 1)]
+    amount: Amount,
+    #[schema(value_type = Option<String>)]
+    member: Option<MemberId>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct GrantRequest {
+    feature: String,
+    #[schema(value_type = i64, minimum = 1)]
+    amount: Amount,
+    expires_at: Option<Timestamp>,
+    #[schema(max_length = 500)]
+    reason: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct CorrectionRequest {
+    /// An entry's id.
+    #[schema(value_type = String)]
+    of: EntryId,
+    #[schema(max_length = 500)]
+    reason: String,
+    /// All that is left of the entry by default.
+    #[schema(value_type = Option<i64>, minimum = 1)]
+    amount: Option<Amount>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct LedgerFilter {
+    feature: Option<String>,
+    /// Any instant in the cycle; now by default.
+    cycle: Option<Timestamp>,
+}
+
+type Answer = Result<(StatusCode, Json<Posted>), Problem>;
+
+async fn post(app: &App, account: &AccountId, command: Command) -> Answer {
+    let Reply::Entry { entry, created, available } = app.run(account, command).await? else {
+        return Err(crate::wrong_reply());
+    };
+    let is_grant = entry.id.kind == EntryKind::Grant;
+    let posted = Posted {
+        account: account.to_string(),
+        key: entry.id.key.to_string(),
+        amount: if is_grant { entry.credits } else { entry.tally.used.abs() },
+        expires_at: entry.lots.first().and_then(|lot| lot.0).filter(|_| is_grant).map(Timestamp),
+        available: available.map(|available| available.finite()),
+        entry: (*entry).into(),
+    };
+    Ok((crate::status(created), Json(posted)))
+}
+
+/// Checks the limit and charges in one step, for work of known cost.
+#[utoipa::path(put, path = "/v1/accounts/{account}/spends/{key}", request_body = SpendRequest,
+    responses((status = 201, body = Posted), (status = 200, description = "A repeat", body = Posted)))]
+async fn spend(
+    _: AppKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+    KeyPath(key): KeyPath,
+    JsonBody(SpendRequest { feature, amount, member }): JsonBody<SpendRequest>,
+) -> Answer {
+    post(&app, &account, Command::Spend(Spend { key, feature, amount, member })).await
+}
+
+/// Adds credits.
+#[utoipa::path(put, path = "/v1/accounts/{account}/grants/{key}", request_body = GrantRequest,
+    responses((status = 201, body = Posted), (status = 200, description = "A repeat", body = Posted)))]
+async fn grant(
+    _: AppKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+    KeyPath(key): KeyPath,
+    JsonBody(GrantRequest { feature, amount, expires_at, reason }): JsonBody<GrantRequest>,
+) -> Answer {
+    check_text("reason", reason.as_deref(), MAX_REASON_CHARS)?;
+    post(&app, &account, Command::Grant(Grant { key, feature, amount, expires_at: expires_at.map(|at| at.0), reason }))
+        .await
+}
+
+/// Undoes some or all of an entry's usage.
+#[utoipa::path(put, path = "/v1/accounts/{account}/corrections/{key}", request_body = CorrectionRequest,
+    responses((status = 201, body = Posted), (status = 200, description = "A repeat", body = Posted)))]
+async fn correct(
+    _: AppKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+    KeyPath(key): KeyPath,
+    JsonBody(CorrectionRequest { of, reason, amount }): JsonBody<CorrectionRequest>,
+) -> Answer {
+    check_text("reason", Some(&reason), MAX_REASON_CHARS)?;
+    if reason.trim().is_empty() {
+        return Err(Problem::invalid("reason: say why the entry is corrected"));
+    }
+    post(&app, &account, Command::Correct(Correct { key, of, amount, reason })).await
+}
+
+/// One cycle's entries in order of time. `Accept: text/csv` exports them.
+#[utoipa::path(get, path = "/v1/accounts/{account}/ledger", params(LedgerFilter, PageParams),
+    responses((status = 200, content((List<Entry> = "application/json"), (String = "text/csv")))))]
+async fn list_ledger(
+    _: AppKey,
+    State(app): State<App>,
+    AccountPath(account): AccountPath,
+    Query(filter): Query<LedgerFilter>,
+    Paging(page): Paging,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let cycle = app.ledger_cycle(&account, filter.cycle.map(|at| at.0)).await?;
+    let feature = filter.feature.as_deref();
+    if headers
+        .get(header::ACCEPT)
+        .and_then(|accept| accept.to_str().ok())
+        .is_some_and(|accept| accept.contains("text/csv"))
+    {
+        return crate::export::csv(&app, &account, cycle, feature, page.cursor).await;
+    }
+    Ok(Json(List::<Entry>::from(app.ledger(&account, cycle, feature, false, &page).await?)).into_response())
+}

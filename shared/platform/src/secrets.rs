@@ -1,0 +1,69 @@
+//! Secrets by name: the environment first, then one JSON secret in Secrets Manager.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_sdk_secretsmanager::config::timeout::TimeoutConfig;
+use secrecy::SecretString;
+use serde_json::Value;
+use tallyhold_service::{Error, Secrets};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+const MAX_AGE: Duration = Duration::from_secs(55);
+
+fn non_blank(value: &str) -> Option<SecretString> {
+    Some(value.trim()).filter(|value| !value.is_empty()).map(SecretString::from)
+}
+
+/// The environment, then fixed fallbacks.
+#[derive(Default)]
+pub struct EnvironmentSecrets {
+    pub fallbacks: BTreeMap<String, String>,
+}
+
+#[async_trait]
+impl Secrets for EnvironmentSecrets {
+    async fn get(&self, name: &str) -> Result<Option<SecretString>, Error> {
+        let set = std::env::var(name).ok().and_then(|value| non_blank(&value));
+        Ok(set.or_else(|| non_blank(self.fallbacks.get(name)?)))
+    }
+}
+
+pub(crate) struct ManagedSecrets {
+    config: SdkConfig,
+    secret_id: String,
+    cached: Mutex<(Option<aws_sdk_secretsmanager::Client>, Option<(Instant, Value)>)>,
+}
+
+impl ManagedSecrets {
+    pub fn new(config: SdkConfig, secret_id: String) -> ManagedSecrets {
+        ManagedSecrets { config, secret_id, cached: Mutex::default() }
+    }
+
+    fn client(&self) -> aws_sdk_secretsmanager::Client {
+        let timeouts = TimeoutConfig::builder().operation_timeout(Duration::from_secs(4)).build();
+        let config = aws_sdk_secretsmanager::config::Builder::from(&self.config).timeout_config(timeouts);
+        aws_sdk_secretsmanager::Client::from_conf(config.build())
+    }
+}
+
+#[async_trait]
+impl Secrets for ManagedSecrets {
+    async fn get(&self, name: &str) -> Result<Option<SecretString>, Error> {
+        if let Some(secret) = EnvironmentSecrets::default().get(name).await? {
+            return Ok(Some(secret));
+        }
+        let (client, cached) = &mut *self.cached.lock().await;
+        if cached.as_ref().is_none_or(|(read_at, _)| read_at.elapsed() >= MAX_AGE) {
+            let request = client.get_or_insert_with(|| self.client()).get_secret_value().secret_id(&self.secret_id);
+            let answer = request.send().await.map_err(|error| Error::Unavailable(tallyhold_store::describe(&error)))?;
+            let json = serde_json::from_str(answer.secret_string().unwrap_or_default()).ok().filter(Value::is_object);
+            let not_json = || Error::NotReady("the secret TALLYHOLD_SECRET_ID is not a JSON object".into());
+            *cached = Some((Instant::now(), json.ok_or_else(not_json)?));
+        }
+        Ok(cached.as_ref().and_then(|(_, json)| non_blank(json[name].as_str()?)))
+    }
+}

@@ -1,0 +1,48 @@
+//! The wire types that more than one function answers with.
+
+mod account;
+mod records;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tallyhold_rules::Time;
+use tallyhold_service::Page;
+use utoipa::ToSchema;
+
+pub use account::{Account, Customer, Cycle, Feature};
+pub use records::{Event, Evidence, Hold};
+
+/// RFC 3339: any offset in, UTC out.
+#[derive(Clone, Copy, Debug, PartialEq, ToSchema)]
+#[schema(value_type = String, format = DateTime)]
+pub struct Timestamp(pub Time);
+
+impl From<Time> for Timestamp {
+    fn from(time: Time) -> Timestamp {
+        Timestamp(time)
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Timestamp, D::Error> {
+        String::deserialize(input)?.parse().map(Timestamp).map_err(serde::de::Error::custom)
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct List<T> {
+    pub data: Vec<T>,
+    /// `null` on the last page. A page may be short and still have one.
+    pub next_cursor: Option<String>,
+}
+
+impl<T, U: Into<T>> From<Page<U>> for List<T> {
+    fn from(page: Page<U>) -> List<T> {
+        List { data: page.items.into_iter().map(Into::into).collect(), next_cursor: page.next_cursor }
+    }
+}

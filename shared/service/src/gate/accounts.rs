@@ -1,0 +1,140 @@
+//! The account's view, and changes made by hand.
+
+use std::collections::BTreeMap;
+
+use tallyhold_rules::account::Account;
+use tallyhold_rules::billing::{Billing, Customer};
+use tallyhold_rules::books::Need;
+use tallyhold_rules::catalog::FeatureKind;
+use tallyhold_rules::commands::{self, Change, Command, Patch};
+use tallyhold_rules::member::Member;
+use tallyhold_rules::view::{self, AccountView, MemberFeatureView};
+use tallyhold_rules::{AccountId, Catalog, CustomerRef, Key, MemberId, Provider, Refusal};
+use tallyhold_store::{LoadedBooks, Page, PageRequest, Write};
+
+use crate::attempts::Attempts;
+use crate::{App, Error};
+
+#[derive(Clone, Debug, Default)]
+pub struct AccountPatch {
+    pub settings: Patch,
+    pub stripe_customer: Change<Key>,
+    pub kinde_customer: Change<Key>,
+}
+
+impl App {
+    pub async fn account(&self, id: &AccountId) -> Result<AccountView, Error> {
+        let catalog = &*self.catalog().await?;
+        let mut loaded = self.store().load_books(id, &[], self.now()).await?;
+        self.freshen_limits(&mut loaded, catalog).await?;
+        let now = self.now();
+        let counted = self.counted(&mut loaded, None, catalog).await?;
+        self.consult(&mut loaded, |books| {
+            view::account_view(&commands::as_of(books, catalog, now)?, &counted, catalog, now)
+        })
+        .await
+    }
+
+    pub async fn member(
+        &self,
+        id: &AccountId,
+        member: &MemberId,
+    ) -> Result<BTreeMap<String, MemberFeatureView>, Error> {
+        let catalog = &*self.catalog().await?;
+        let mut loaded = self.store().load_books(id, &[Need::Member(member.clone())], self.now()).await?;
+        self.freshen_limits(&mut loaded, catalog).await?;
+        let now = self.now();
+        let counted = self.counted(&mut loaded, Some(member), catalog).await?;
+        self.consult(&mut loaded, |books| {
+            view::member_view(&commands::as_of(books, catalog, now)?, member, &counted, catalog)
+        })
+        .await
+    }
+
+    /// The running cycle's usage of each counted feature.
+    async fn counted(
+        &self,
+        loaded: &mut LoadedBooks,
+        member: Option<&MemberId>,
+        catalog: &Catalog,
+    ) -> Result<BTreeMap<String, i64>, Error> {
+        let mut totals = BTreeMap::new();
+        if catalog.features_of(FeatureKind::Counted).any(|feature| loaded.books.account.counted.contains(feature)) {
+            let now = self.now().max(loaded.books.account.cycle.start);
+            let cycle = self.consult(loaded, |books| books.cycle_at(now)).await?;
+            for shard in self.store().shards(&loaded.books.account.id, cycle.start, member).await? {
+                let total: &mut i64 = totals.entry(shard.id.feature).or_default();
+                *total = total.saturating_add(shard.tally.used);
+            }
+        }
+        Ok(totals)
+    }
+
+    /// As last written: a cycle that has ended since still shows.
+    pub async fn accounts(&self, page: &PageRequest) -> Result<Page<Account>, Error> {
+        Ok(self.store().accounts(page).await?)
+    }
+
+    /// The members that have gated usage or limits of their own.
+    pub async fn members(&self, account: &AccountId, page: &PageRequest) -> Result<Page<Member>, Error> {
+        Ok(self.store().members(account, page).await?)
+    }
+
+    pub async fn billing(&self, account: &AccountId) -> Result<Billing, Error> {
+        Ok(self.store().get::<Billing>(account).await?.value.unwrap_or_else(|| Billing::new(account.clone())))
+    }
+
+    pub async fn account_of_customer(&self, customer: &CustomerRef) -> Result<Option<AccountId>, Error> {
+        Ok(self.store().get::<Customer>(customer).await?.value.and_then(|customer| customer.account))
+    }
+
+    pub async fn patch_account(&self, id: &AccountId, patch: AccountPatch) -> Result<(), Error> {
+        let AccountPatch { mut settings, stripe_customer, kinde_customer } = patch;
+        for (provider, change) in [(Provider::Stripe, stripe_customer), (Provider::Kinde, kinde_customer)] {
+            if let Some(wanted) = change.wanted() {
+                settings.unlink.push(provider);
+                settings.link.extend(wanted.map(|id| CustomerRef { provider, id: id.clone() }));
+            }
+        }
+        self.patch_with_links(id, settings).await
+    }
+
+    pub(crate) async fn patch_with_links(&self, id: &AccountId, patch: Patch) -> Result<(), Error> {
+        let mut attempts = Attempts::new();
+        let mut customers = patch.link.clone();
+        if !patch.unlink.is_empty() {
+            let linked = self.store().get::<Account>(id).await?.value.into_iter().flat_map(|account| account.customers);
+            customers.extend(linked.filter(|it| patch.unlink.contains(&it.provider) && !patch.link.contains(it)));
+        }
+        loop {
+            let riders = self.link_writes(id, &customers, &patch.link).await?;
+            if self.run_with(id, &Command::Patch(patch.clone()), &riders, &mut attempts).await? {
+                break;
+            }
+        }
+        for customer in &customers {
+            self.follow_link_or_leave(customer).await;
+        }
+        Ok(())
+    }
+
+    /// Links the `wanted` ones of `customers` to the account, and frees the others.
+    async fn link_writes(
+        &self,
+        id: &AccountId,
+        customers: &[CustomerRef],
+        wanted: &[CustomerRef],
+    ) -> Result<Vec<Write>, Error> {
+        let mut writes = Vec::new();
+        for (name, loaded) in customers.iter().zip(self.store().get_many::<Customer>(customers).await?) {
+            let mut customer = loaded.value.clone().unwrap_or_else(|| Customer::new(name.clone()));
+            match (wanted.contains(name), customer.account.as_ref().is_some_and(|linked| linked != id)) {
+                (true, true) => return Err(Refusal::CustomerTaken(name.to_string()).into()),
+                (false, true) => continue,
+                (is_wanted, false) => customer.relink(is_wanted.then(|| id.clone()), self.now()),
+            }
+            writes.extend(loaded.put_if_changed(&customer));
+        }
+        Ok(writes)
+    }
+}

@@ -1,0 +1,153 @@
+//! Folds the waiting commands through the pure decision, and commits as many as fit one transaction.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use tallyhold_rules::books::{Books, Need, Stop};
+use tallyhold_rules::commands::{self, Context};
+use tallyhold_rules::time::SECOND;
+use tallyhold_rules::{AccountId, Catalog, Ticket};
+use tallyhold_store::items::Waiter;
+use tallyhold_store::{CommitError, Loaded, LoadedBooks, MAX_WRITES, Write};
+use tokio::time::Instant;
+
+use super::execute::first_needs;
+use crate::attempts::Attempts;
+use crate::{App, Error};
+
+/// The combiner's own caller waits for its answer all this time.
+const TURN: Duration = Duration::from_millis(300);
+/// Its caller has given up by then, even on a clock that is some seconds off.
+const ABANDONED_MS: i64 = 20 * SECOND;
+/// Each command writes at least its own item and its place in the line.
+const MAX_COMMANDS: usize = MAX_WRITES / 2;
+
+struct Waiting {
+    stored: Loaded<Waiter>,
+    waiter: Waiter,
+}
+
+#[derive(Default)]
+struct Batch {
+    books: Option<Books>,
+    /// Each taken command's riders and the deletion of its place, with its ticket.
+    others: Vec<(Ticket, Write)>,
+    taken: usize,
+}
+
+impl App {
+    pub(super) async fn combine(&self, account: &AccountId, own_name: &str, catalog: &Catalog) -> Result<(), Error> {
+        let (started, mut attempts) = (Instant::now(), Attempts::new());
+        let (mut known, mut line, mut line_length) = (None, VecDeque::new(), 0);
+        let (mut dropped, mut most) = (BTreeSet::new(), MAX_COMMANDS);
+        loop {
+            // The account is known before any key is read, so a key is never missed beside its own effect.
+            let read_account = async {
+                match known.take() {
+                    Some(loaded) => Ok(loaded),
+                    None => self.store().load_books(account, &[], self.now()).await,
+                }
+            };
+            let read_line =
+                async { if line.is_empty() { self.store().waiters(account).await.map(Some) } else { Ok(None) } };
+            let (mut loaded, waiters) = futures::try_join!(read_account, read_line)?;
+            if let Some(waiters) = waiters {
+                line = in_order(waiters, own_name);
+                line_length = line.len() as u32;
+            }
+            if line.is_empty() {
+                return Ok(());
+            }
+            let next = &line.make_contiguous()[..];
+            let mut batch = self.fold(&mut loaded, &next[..most.min(next.len())], &dropped, catalog).await?;
+            if let Some(books) = batch.books.as_mut().filter(|books| books.account != loaded.books.account) {
+                books.account.busy = (line_length > 1).then(|| (self.now(), line_length));
+            }
+            let mut writes = batch.books.as_ref().map(|after| loaded.writes(after, self.now())).unwrap_or_default();
+            let own_writes = writes.len();
+            writes.extend(batch.others.iter().map(|(_, write)| write.clone()));
+            match self.store().commit(&writes).await {
+                Ok(()) => {
+                    known = Some(loaded.account_after(batch.books.as_ref().unwrap_or(&loaded.books), &writes));
+                    line.drain(..batch.taken);
+                }
+                Err(error) => {
+                    match &error {
+                        CommitError::Stale(at) => {
+                            dropped.extend(
+                                at.iter().filter_map(|at| at.checked_sub(own_writes)).map(|at| batch.others[at].0),
+                            );
+                        }
+                        // One command that DynamoDB refuses must not hold up the rest.
+                        CommitError::Rejected(_) if most > 1 => most = 1,
+                        CommitError::Rejected(_) if dropped.insert(line[0].waiter.ticket) => {}
+                        _ => attempts.after(&error, self).await?,
+                    }
+                    line.clear();
+                }
+            }
+            if started.elapsed() >= TURN {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn fold(
+        &self,
+        loaded: &mut LoadedBooks,
+        line: &[Waiting],
+        dropped: &BTreeSet<Ticket>,
+        catalog: &Catalog,
+    ) -> Result<Batch, Error> {
+        let mut needs: Vec<Need> = line.iter().flat_map(|it| first_needs(&it.waiter.command, catalog)).collect();
+        loop {
+            self.store().load_more(loaded, &needs).await?;
+            match self.fold_loaded(&loaded.books, line, dropped, catalog) {
+                Ok(batch) => return Ok(batch),
+                Err(missing) => needs = missing,
+            }
+        }
+    }
+
+    fn fold_loaded(
+        &self,
+        stored: &Books,
+        line: &[Waiting],
+        dropped: &BTreeSet<Ticket>,
+        catalog: &Catalog,
+    ) -> Result<Batch, Vec<Need>> {
+        let (mut batch, mut missing, now) = (Batch::default(), Vec::new(), self.now());
+        for Waiting { stored: place, waiter } in line {
+            let context = Context { catalog, now, ticket: waiter.ticket, shard: 0 };
+            let is_live = now - waiter.joined_at < ABANDONED_MS && !dropped.contains(&waiter.ticket);
+            let decided =
+                is_live.then(|| commands::decide(batch.books.as_ref().unwrap_or(stored), &waiter.command, context));
+            let (after, riders) = match decided {
+                Some(Ok(decision)) => (decision.books, waiter.riders.as_slice()),
+                Some(Err(Stop::Needs(needs))) => {
+                    missing.extend(needs);
+                    continue;
+                }
+                // Its caller decides again, and finds the refusal itself.
+                _ => (None, [].as_slice()),
+            };
+            let changes = after.as_ref().or(batch.books.as_ref()).map_or(0, |books| books.changes_since(stored));
+            let collides = riders.iter().any(|rider| batch.others.iter().any(|(_, other)| rider.collides_with(other)));
+            if batch.taken > 0 && (collides || changes + batch.others.len() + riders.len() + 1 > MAX_WRITES) {
+                break;
+            }
+            batch.others.extend(riders.iter().cloned().chain([place.delete()]).map(|write| (waiter.ticket, write)));
+            batch.books = after.or(batch.books.take());
+            batch.taken += 1;
+        }
+        if missing.is_empty() { Ok(batch) } else { Err(missing) }
+    }
+}
+
+/// The combiner's own command first, then by time of joining.
+fn in_order(waiters: Vec<Loaded<Waiter>>, own_name: &str) -> VecDeque<Waiting> {
+    let mut line: Vec<Waiting> =
+        waiters.into_iter().filter_map(|mut stored| Some(Waiting { waiter: stored.value.take()?, stored })).collect();
+    line.sort_by_key(|it| (it.waiter.name != own_name, it.waiter.joined_at, it.waiter.ticket));
+    line.into()
+}

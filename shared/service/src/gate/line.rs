@@ -1,0 +1,120 @@
+//! A caller's side of a busy account's waiting line.
+//!
+//! Transactions on one item fail instead of queueing. So a caller that meets another leaves its command in the
+//! table, and whoever takes the combiner's turn commits many commands at once.
+
+use std::time::Duration;
+
+use tallyhold_rules::account::Account;
+use tallyhold_rules::time::SECOND;
+use tallyhold_store::items::{Combiner, Waiter};
+use tallyhold_store::{CommitError, Loaded, LoadedBooks, Record};
+use tokio::time::Instant;
+
+use super::execute::Job;
+use crate::attempts::Attempts;
+use crate::{App, Error};
+
+/// How long an account counts as busy after commands were last combined.
+const BUSY_MS: i64 = 3 * SECOND;
+/// A turn seen unchanged for this long is taken over. Each waiter times it itself, so clocks need not agree.
+const STALLED: Duration = Duration::from_millis(900);
+
+/// When to look first and how often after that. Longer lines poll more slowly, or polling would crowd out work.
+fn poll_times(waiting: u32) -> (Duration, Duration) {
+    let waiting = u64::from(waiting.min(400));
+    (Duration::from_millis(20 + waiting * 3 / 2), Duration::from_millis(10 + waiting * 2 / 3))
+}
+
+impl App {
+    /// How many were waiting at the last combined commit, if that was a moment ago.
+    pub(super) fn line_length(&self, account: &Account) -> Option<u32> {
+        account.busy.filter(|(at, _)| (self.now() - *at).abs() < BUSY_MS).map(|(_, waiting)| waiting)
+    }
+
+    /// Returns, with freshly read books, once the command has left the line: committed, or dropped because it
+    /// would change nothing.
+    pub(super) async fn wait_in_line(
+        &self,
+        job: &Job<'_>,
+        waiting: Option<u32>,
+        attempts: &mut Attempts,
+    ) -> Result<LoadedBooks, Error> {
+        if attempts.is_over() {
+            return Err(Error::CONTENDED);
+        }
+        let waiter = Waiter {
+            account: job.account.clone(),
+            name: job.command.admission_name().unwrap_or_else(|| job.ticket.to_string()),
+            ticket: job.ticket,
+            joined_at: self.now(),
+            command: job.command.clone(),
+            riders: job.riders.to_vec(),
+        };
+        match self.store().commit(&[waiter.join(self.ticket().0)]).await {
+            // A twin is waiting under this name, and its fate will do for both.
+            Ok(()) | Err(CommitError::Stale(_)) => {}
+            Err(error) => attempts.after(&error, self).await?,
+        }
+        let outcome = self.poll(job, &waiter, waiting, attempts).await;
+        if outcome.is_err() {
+            self.withdraw(&waiter).await;
+        }
+        outcome
+    }
+
+    async fn poll(
+        &self,
+        job: &Job<'_>,
+        waiter: &Waiter,
+        waiting: Option<u32>,
+        attempts: &Attempts,
+    ) -> Result<LoadedBooks, Error> {
+        let mut wait = waiting.map_or(Duration::ZERO, |waiting| poll_times(waiting).0);
+        let mut watched: Option<(Option<u64>, Instant)> = None;
+        loop {
+            let jitter = self.random_below(wait.as_micros() as u64 / 2);
+            tokio::time::sleep(wait * 3 / 4 + Duration::from_micros(jitter)).await;
+            let state = self.store().poll_line(waiter, &job.needs, self.now()).await?;
+            if !state.is_waiting {
+                return Ok(state.books);
+            }
+            if attempts.is_over() {
+                return Err(Error::CONTENDED);
+            }
+            wait = poll_times(self.line_length(&state.books.books.account).unwrap_or(0)).1;
+            let version = state.combiner.version();
+            let since = watched.filter(|(seen, _)| *seen == version).map_or_else(Instant::now, |(_, since)| since);
+            watched = Some((version, since));
+            let holder = state.combiner.value.as_ref().and_then(|combiner| combiner.holder);
+            let is_free = holder.is_none_or(|holder| holder == job.ticket) || since.elapsed() >= STALLED;
+            if is_free && self.take_turn(job, waiter, &state.combiner).await {
+                wait = Duration::ZERO;
+            }
+        }
+    }
+
+    async fn take_turn(&self, job: &Job<'_>, waiter: &Waiter, seen: &Loaded<Combiner>) -> bool {
+        let mine = Combiner { account: job.account.clone(), holder: Some(job.ticket) };
+        if self.store().commit(&[seen.put(&mine)]).await.is_err() {
+            return false;
+        }
+        let combined = self.combine(job.account, &waiter.name, job.catalog).await;
+        let release = seen.after_put(&mine).put(&Combiner { holder: None, ..mine });
+        let released = self.commit_once(&[release]).await;
+        // Neither failure is this caller's: its command may be committed, or another may take the turn.
+        if let Err(error) = combined.as_ref().and(released.as_ref()) {
+            tracing::warn!(%error, account = %job.account, "combining failed");
+        }
+        combined.is_ok()
+    }
+
+    /// If this fails too, the command expires, and a resend withdraws it before any refusal.
+    async fn withdraw(&self, waiter: &Waiter) {
+        if let Ok(loaded) = self.store().get::<Waiter>(&waiter.id()).await
+            && loaded.value.as_ref().is_some_and(|stored| stored.ticket == waiter.ticket)
+        {
+            let _ = self.store().commit(&[loaded.delete()]).await;
+        }
+    }
+}

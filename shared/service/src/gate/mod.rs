@@ -1,0 +1,13 @@
+//! Accounts, holds, usage and the ledger.
+
+mod accounts;
+mod combiner;
+mod execute;
+mod holds;
+mod ledger;
+mod limits;
+mod line;
+mod usage;
+
+pub use accounts::AccountPatch;
+pub use usage::MAX_USAGE_EVENTS;

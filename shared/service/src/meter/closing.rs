@@ -1,0 +1,88 @@
+//! What a closed period can no longer take is carried into the open one, or goes to a person.
+
+use tallyhold_rules::Provider;
+use tallyhold_rules::catalog::LateUsage;
+use tallyhold_rules::meter::{Adoption, MeterPeriod, Phase};
+use tallyhold_rules::review::ReviewKind;
+use tallyhold_store::Write;
+
+use super::session::{Session, period_name};
+use crate::Error;
+use crate::reviews::{Concern, review_id};
+
+impl Session<'_> {
+    pub(super) async fn close_periods(&mut self) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        for index in 0..self.slots.len() {
+            // During a dry run something else does the billing.
+            let is_ours = !self.route.dry_run && self.slots[index].period.adoption != Adoption::Shadowed;
+            if is_ours && self.phase(index) == Phase::Closed {
+                outcome = outcome.and(self.close(index).await);
+            }
+        }
+        outcome
+    }
+
+    async fn close(&mut self, index: usize) -> Result<(), Error> {
+        let mut writes = Vec::new();
+        if self.route.provider == Provider::Kinde {
+            writes.extend(self.settle_kinde_doubt(index).await?);
+        } else if !self.settle_by_totals(index).await? {
+            return Ok(());
+        }
+        let now = self.app.now();
+        let is_open = |at: &usize| self.phase(*at) == Phase::Open && self.slots[*at].period.usage_span().contains(now);
+        let open = (0..self.slots.len()).find(is_open);
+        let (slot, may_carry) = (&mut self.slots[index], self.route.late_usage == LateUsage::CarryForward);
+        if may_carry && self.expects_open_period {
+            slot.period.to_carry += slot.period.outstanding(slot.usage).max(0);
+        }
+        match open {
+            Some(open) => {
+                let carried = std::mem::take(&mut slot.period.to_carry);
+                slot.period.settled += carried;
+                self.slots[open].period.carried_in += carried;
+            }
+            None if self.expects_open_period => self.is_unfinished |= slot.period.to_carry != 0,
+            // There is nowhere to carry it, so it comes back for review.
+            None => slot.period.to_carry = 0,
+        }
+        let slot = &self.slots[index];
+        let outstanding = slot.period.outstanding(slot.usage);
+        let subject = format!("closed {} {}", period_name(&slot.period.id), slot.period.reviews);
+        if outstanding != 0 {
+            writes.extend(self.app.raise(&self.difference(&slot.period, outstanding, subject)).await?);
+        } else if slot.period.is_under_review {
+            writes.extend(self.app.mend(&review_id(&subject)).await?);
+        }
+        self.slots[index].period.is_under_review = outstanding != 0;
+        self.save(&[index].into_iter().chain(open).collect::<Vec<_>>(), writes).await
+    }
+
+    fn difference(&self, period: &MeterPeriod, outstanding: i64, subject: String) -> Concern {
+        let (kind, what) = match outstanding {
+            1.. => (ReviewKind::LateUsage, format!("{outstanding} were not billed")),
+            _ => (ReviewKind::ClosedCycleDrift, format!("{} too many were billed", -outstanding)),
+        };
+        let advice = match self.expects_open_period {
+            true => "carry that forward, or settle it at the provider and dismiss this",
+            false => "there is no open period to carry that into, so settle it at the provider and dismiss this",
+        };
+        let detail = format!("{} is closed, and {what}; {advice}", self.describe(period));
+        Concern {
+            difference: Some((period.id.clone(), outstanding)),
+            ..Concern::new(kind, subject, Some(&period.id.account), detail)
+        }
+    }
+
+    /// A write that nobody can confirm counts as arrived, since sending it again could bill twice.
+    pub(super) async fn assume_arrived(&self, index: usize, what: String) -> Result<Option<Write>, Error> {
+        let period = &self.slots[index].period;
+        let detail = format!(
+            "{what} may not have reached {}; it is not sent again, so check the invoice",
+            self.describe(period)
+        );
+        let subject = format!("unconfirmed {} {what}", period_name(&period.id));
+        self.app.raise(&Concern::new(ReviewKind::UnconfirmedReport, subject, Some(&period.id.account), detail)).await
+    }
+}

@@ -1,0 +1,14 @@
+//! Reports usage to the providers' meters, and proves it.
+
+mod audit;
+mod closing;
+mod kinde;
+mod lock;
+mod proof;
+mod reconciler;
+mod reporter;
+mod session;
+mod stripe;
+mod usage;
+
+pub use reconciler::{Pass, Reconciliation};

@@ -1,0 +1,199 @@
+//! Compares each period with the provider, repairs it, reads it back and keeps the evidence.
+
+use tallyhold_rules::Provider;
+use tallyhold_rules::meter::{self, Evidence, Judgement, LAG_MS, Phase, Reading, Verdict};
+use tallyhold_rules::review::ReviewKind;
+use tallyhold_rules::time::{HOUR, MINUTE};
+
+use super::session::{RECHECK_MS, Session, period_name};
+use crate::reviews::Concern;
+use crate::{Error, Metric};
+
+impl Session<'_> {
+    /// The evidence of each period, newest first, and the first error from the provider.
+    pub(super) async fn prove(&mut self, counters_rebuilt: bool) -> Result<(Vec<Evidence>, Option<Error>), Error> {
+        let (mut all, mut failure) = (Vec::new(), None);
+        // Closed periods go first, since what they carry forward moves the open one's target.
+        for are_closed in [true, false] {
+            for index in
+                (0..self.slots.len()).filter(|at| (self.phase(*at) == Phase::Closed) == are_closed).collect::<Vec<_>>()
+            {
+                let mut evidence = self.blank_evidence(index, counters_rebuilt);
+                if are_closed && self.route.provider == Provider::Kinde {
+                    if !self.judge_unreadable_past(index, &mut evidence) {
+                        continue;
+                    }
+                } else if let Err(error) = self.compare_and_repair(index, &mut evidence).await {
+                    let Error::Provider(cause) = &error else { return Err(error) };
+                    evidence.error = Some(cause.to_string());
+                    self.slots[index].period.recheck_at =
+                        Some(self.app.now() + if evidence.provider.is_some() { RECHECK_MS } else { HOUR });
+                    failure.get_or_insert(error);
+                }
+                all.push(self.keep(index, evidence).await?);
+            }
+            if are_closed {
+                match self.close_periods().await {
+                    Err(error @ Error::Provider(_)) => drop(failure.get_or_insert(error)),
+                    closed => closed?,
+                }
+            }
+        }
+        all.reverse();
+        Ok((all, failure))
+    }
+
+    /// When not even the periods can be read: evidence for the latest one known.
+    pub(super) async fn prove_unreadable(&mut self, error: &Error, counters_rebuilt: bool) -> Result<Evidence, Error> {
+        let latest = self.known().max_by_key(|period| (period.closes_at, period.id.start)).cloned();
+        if let Some(period) = latest.filter(|_| self.slots.is_empty()) {
+            self.add_slot(period).await?;
+        }
+        let error = Some(error.to_string());
+        let Some(index) = self.slots.len().checked_sub(1) else {
+            let now = self.app.now();
+            let cycle = self.app.consult(&mut self.books, |books| books.cycle_at(now)).await?;
+            let period = meter::MeterPeriod::new(self.period_id(cycle.start, None), cycle.end, cycle.end);
+            let ledger = self.usage(cycle).await?;
+            return Ok(Evidence { error, ..blank(&period, ledger, counters_rebuilt, now) });
+        };
+        self.slots[index].period.recheck_at = Some(self.app.now() + HOUR);
+        let evidence = Evidence { error, ..self.blank_evidence(index, counters_rebuilt) };
+        self.keep(index, evidence).await
+    }
+
+    fn blank_evidence(&self, index: usize, counters_rebuilt: bool) -> Evidence {
+        let slot = &self.slots[index];
+        blank(&slot.period, slot.target(), counters_rebuilt, self.app.now())
+    }
+
+    /// Kinde cannot show a closed period, so it is judged by what was sent. Returns whether that is news.
+    fn judge_unreadable_past(&mut self, index: usize, evidence: &mut Evidence) -> bool {
+        let period = &mut self.slots[index].period;
+        period.recheck_at = None;
+        evidence.verdict = if evidence.ledger == evidence.sent { Verdict::Match } else { Verdict::ClosedCycleDrift };
+        evidence.cause = (evidence.verdict != Verdict::Match).then_some(meter::Cause::LedgerMoved);
+        evidence.verdict != Verdict::Match
+            || period.evidence.as_ref().is_some_and(|last| last.verdict == Verdict::ClosedCycleDrift)
+    }
+
+    async fn read(&self, index: usize) -> Result<Reading, Error> {
+        let (period, total) = (&self.slots[index].period, self.read_total(index).await?);
+        if self.route.provider == Provider::Kinde {
+            return Ok(Reading { total, settled: None, is_shared: false });
+        }
+        let settled = match period.settled_minutes(self.app.now()).filter(|_| total != period.sent) {
+            Some(minutes) => Some((minutes, self.stripe_total(minutes).await?)),
+            None => None,
+        };
+        Ok(Reading { total, settled, is_shared: self.is_shared().await? })
+    }
+
+    async fn compare_and_repair(&mut self, index: usize, evidence: &mut Evidence) -> Result<(), Error> {
+        let (now, lags) = (self.app.now(), self.route.provider == Provider::Stripe);
+        let reading = self.read(index).await?;
+        let Judgement { verdict, cause, drift, suspicion, should_write } =
+            meter::judge(&self.slots[index].period, evidence.ledger, reading, now);
+        (evidence.provider, evidence.verdict, evidence.cause) = (Some(reading.total), verdict, cause);
+        if reading.is_shared {
+            self.check_shared(index, reading.total).await?;
+        }
+        let is_dry_run = self.route.dry_run;
+        let period = &mut self.slots[index].period;
+        let is_overdue = period.repaired_at.is_some_and(|at| !lags || now - at > LAG_MS);
+        if verdict == Verdict::Match || is_overdue {
+            period.repaired_at = None;
+        }
+        if is_overdue
+            && !matches!(verdict, Verdict::Match | Verdict::Pending)
+            && cause == Some(meter::Cause::OtherWriter)
+        {
+            self.alarm(index, "an earlier repair still does not show");
+        }
+        let period = &mut self.slots[index].period;
+        if drift != 0 {
+            (period.sent, period.adjusted_at) = (period.sent + drift, Some(now));
+        }
+        if !lags && period.doubt.take().is_some() && verdict == Verdict::Match {
+            period.last_error = None;
+        }
+        period.suspicion = suspicion;
+        let is_waiting = suspicion.is_some() || period.repaired_at.is_some();
+        period.recheck_at = (is_waiting && !is_dry_run).then_some(now + RECHECK_MS);
+        if !should_write || !self.push(index).await? || !matches!(verdict, Verdict::UnderBilled | Verdict::OverBilled) {
+            evidence.error = self.slots[index].period.last_error.clone().filter(|_| should_write);
+            return Ok(());
+        }
+        self.app.metric(Metric::MeterRepairs, 1);
+        evidence.repaired = true;
+        let read_back = self.read_total(index).await;
+        evidence.read_back = read_back.as_ref().ok().copied();
+        evidence.confirmed = evidence.read_back == Some(evidence.ledger);
+        if !evidence.confirmed {
+            let period = &mut self.slots[index].period;
+            period.repaired_at = Some(now);
+            period.recheck_at = Some(now + if lags { LAG_MS + MINUTE } else { RECHECK_MS });
+            // Stripe's total may simply lag; the recheck raises the alarm if it never comes.
+            if !lags || read_back.is_err() {
+                self.alarm(index, "a repair was not confirmed by its read-back");
+            }
+        }
+        read_back.map(drop)
+    }
+
+    /// Other accounts only add to a shared meter, so a total below this account's own part proves a loss.
+    async fn check_shared(&self, index: usize, total: i64) -> Result<(), Error> {
+        let (period, now) = (&self.slots[index].period, self.app.now());
+        let lagging: i64 =
+            period.recent.iter().filter(|(sent_at, ..)| now - *sent_at <= LAG_MS).map(|(.., value)| value.abs()).sum();
+        if total >= period.sent - period.baseline - lagging {
+            return Ok(());
+        }
+        let detail = format!(
+            "{} is shared and holds {total}, less than this account alone sent; repair it in Stripe",
+            self.describe(period)
+        );
+        let subject = format!("shared {}", period_name(&period.id));
+        self.app
+            .open_review(&Concern::new(ReviewKind::SharedMeterDrift, subject, Some(&period.id.account), detail))
+            .await
+    }
+
+    fn alarm(&self, index: usize, message: &str) {
+        let id = &self.slots[index].period.id;
+        tracing::error!(account = %id.account, feature = id.feature, customer = %id.customer, "{message}");
+        self.app.metric(Metric::UnconfirmedRepairs, 1);
+    }
+
+    /// Stores the evidence unless it repeats the last.
+    async fn keep(&mut self, index: usize, mut evidence: Evidence) -> Result<Evidence, Error> {
+        let slot = &mut self.slots[index];
+        let mut writes = Vec::new();
+        match slot.period.evidence.as_ref().filter(|last| evidence.repeats(last)) {
+            Some(last) => evidence.at = last.at,
+            None => {
+                writes.push(slot.stored.add_evidence(&evidence));
+                slot.period.evidence = Some(evidence.clone());
+            }
+        }
+        self.save(&[index], writes).await.map(|()| evidence)
+    }
+}
+
+fn blank(period: &meter::MeterPeriod, ledger: i64, counters_rebuilt: bool, at: tallyhold_rules::Time) -> Evidence {
+    Evidence {
+        period: period.id.clone(),
+        period_end: period.end,
+        ledger,
+        sent: period.sent,
+        provider: None,
+        verdict: Verdict::Unreadable,
+        cause: None,
+        error: None,
+        repaired: false,
+        read_back: None,
+        confirmed: false,
+        counters_rebuilt,
+        at,
+    }
+}
