@@ -1,0 +1,897 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Tallyhold, a billing inbox, usage gate and meter on one ledger
+
+Parameters:
+  Architecture:
+    Description: Give sam build and sam deploy the same value
+    Type: String
+    Default: arm64
+    AllowedValues: [arm64, x86_64]
+  AlarmEmail:
+    Description: Subscribed to the alarm topic, if set
+    Type: String
+    Default: ""
+    AllowedPattern: ^([^@\s]+@[^@\s]+)?$
+  ApiRateLimit:
+    Description: Requests a second, per API Gateway route
+    Type: Number
+    Default: 1000
+    MinValue: 1
+  ApiBurstLimit:
+    Description: Requests in a burst, per API Gateway route
+    Type: Number
+    Default: 2000
+    MinValue: 1
+  ApplyConcurrency:
+    Description: Batches of events applied at once. The default leaves room in a concurrency quota of 10
+    Type: Number
+    Default: 2
+    MinValue: 2
+    MaxValue: 1000
+  NightlySchedule:
+    Description: When the reconciler starts its pass over all accounts, in UTC
+    Type: String
+    Default: cron(15 3 * * ? *)
+  Schedules:
+    Description: DISABLED stops the sweeper, the reporter and the reconciler
+    Type: String
+    Default: ENABLED
+    AllowedValues: [ENABLED, DISABLED]
+  LogLevel:
+    Type: String
+    Default: info
+    AllowedValues: [error, warn, info, debug]
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 3653]
+  RestoredTable:
+    Description: The name of a table restored from a backup, to use in place of the stack's own
+    Type: String
+    Default: ""
+    AllowedPattern: ^([A-Za-z0-9_.-]{3,255})?$
+
+Conditions:
+  HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  IsRestored: !Not [!Equals [!Ref RestoredTable, ""]]
+
+# No function reserves concurrency: an account with a quota of 10 has none to reserve.
+Globals:
+  Function:
+    # The workspace's root, so that all seven builds share one set of compiled dependencies.
+    CodeUri: ..
+    Runtime: provided.al2023
+    Handler: bootstrap
+    Architectures: [!Ref Architecture]
+    MemorySize: 256
+    LoggingConfig:
+      LogGroup: !Ref FunctionLogs
+    Environment:
+      Variables:
+        TALLYHOLD_TABLE: !If [IsRestored, !Ref RestoredTable, !Ref Table]
+        TALLYHOLD_SECRET_ID: !Ref Secret
+        TALLYHOLD_STACK: !Ref AWS::StackName
+        TALLYHOLD_LOG: !Ref LogLevel
+
+Resources:
+  # ---- State
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      DeletionProtectionEnabled: true
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: sk, AttributeType: S}
+        - {AttributeName: work_pk, AttributeType: S}
+        - {AttributeName: due, AttributeType: "N"}
+        - {AttributeName: list_pk, AttributeType: S}
+        - {AttributeName: list_sk, AttributeType: S}
+      KeySchema:
+        - {AttributeName: pk, KeyType: HASH}
+        - {AttributeName: sk, KeyType: RANGE}
+      GlobalSecondaryIndexes:
+        - IndexName: work
+          Projection: {ProjectionType: KEYS_ONLY}
+          KeySchema:
+            - {AttributeName: work_pk, KeyType: HASH}
+            - {AttributeName: due, KeyType: RANGE}
+        - IndexName: lists
+          Projection: {ProjectionType: KEYS_ONLY}
+          KeySchema:
+            - {AttributeName: list_pk, KeyType: HASH}
+            - {AttributeName: list_sk, KeyType: RANGE}
+
+  Queue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      # Six times the timeout of ApplyFunction, as AWS advises.
+      VisibilityTimeout: 360
+      RedrivePolicy:
+        deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn
+        maxReceiveCount: 5
+
+  DeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      SqsManagedSseEnabled: true
+      MessageRetentionPeriod: 1209600
+
+  Secret:
+    Type: AWS::SecretsManager::Secret
+    Properties:
+      Description: !Sub The first admin key and the provider secrets of ${AWS::StackName}
+      # Any change below makes CloudFormation write a new value, without the keys that were added since.
+      GenerateSecretString:
+        SecretStringTemplate: "{}"
+        GenerateStringKey: TALLYHOLD_ADMIN_KEY
+        PasswordLength: 48
+        ExcludePunctuation: true
+
+  FunctionLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /tallyhold/${AWS::StackName}
+      RetentionInDays: !Ref LogRetentionDays
+
+  AccessLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      LogGroupName: !Sub /aws/vendedlogs/tallyhold/${AWS::StackName}
+      RetentionInDays: !Ref LogRetentionDays
+
+  # ---- API and functions
+
+  Api:
+    Type: AWS::Serverless::HttpApi
+    Properties:
+      # No StageName: a named stage would put itself in front of every path.
+      FailOnWarnings: true
+      DefaultRouteSettings:
+        ThrottlingRateLimit: !Ref ApiRateLimit
+        ThrottlingBurstLimit: !Ref ApiBurstLimit
+      AccessLogSettings:
+        DestinationArn: !GetAtt AccessLogs.Arn
+        Format: >-
+          {"request_id":"$context.integration.requestId","route":"$context.routeKey","status":"$context.status",
+          "ms":"$context.responseLatency","error":"$context.integrationErrorMessage"}
+
+  IntakeFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: tallyhold-intake}
+    Properties:
+      Description: Verifies and stores provider webhooks
+      Role: !GetAtt IntakeRole.Arn
+      Timeout: 30
+      Environment:
+        Variables:
+          TALLYHOLD_QUEUE_URL: !Ref Queue
+      Events:
+        Webhooks:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: POST, Path: "/webhooks/{provider}"}
+
+  GateFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: tallyhold-gate}
+    Properties:
+      Description: Accounts, holds, spends, grants and usage
+      Role: !GetAtt GateRole.Arn
+      Timeout: 30
+      Environment:
+        Variables:
+          TALLYHOLD_QUEUE_URL: !Ref Queue
+      Events:
+        Api:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: ANY, Path: "/v1/{proxy+}"}
+        Health:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: GET, Path: /healthz}
+        OpenApi:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: GET, Path: /openapi.json}
+
+  AdminFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: tallyhold-admin}
+    Properties:
+      Description: The admin API and the console
+      Role: !GetAtt AdminRole.Arn
+      Timeout: 30
+      Environment:
+        Variables:
+          TALLYHOLD_QUEUE_URL: !Ref Queue
+      Events:
+        Api:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: ANY, Path: "/v1/admin/{proxy+}"}
+        Console:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: ANY, Path: /console}
+        ConsolePages:
+          Type: HttpApi
+          Properties: {ApiId: !Ref Api, Method: ANY, Path: "/console/{proxy+}"}
+
+  ApplyFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: tallyhold-apply}
+    Properties:
+      Description: Applies stored events
+      Role: !GetAtt ApplyRole.Arn
+      Timeout: 60
+      Environment:
+        Variables:
+          TALLYHOLD_QUEUE_URL: !Ref Queue
+      Events:
+        Queue:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt Queue.Arn
+            BatchSize: 10
+            # Without this, Lambda deletes the messages that the function reports as failed.
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            ScalingConfig:
+              MaximumConcurrency: !Ref ApplyConcurrency
+
+  SweeperFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: tallyhold-sweeper}
+    Properties:
+      Description: Ends lapsed holds and queues due events
+      Role: !GetAtt SweeperRole.Arn
+      Timeout: 60
+      Environment:
+        Variables:
+          TALLYHOLD_QUEUE_URL: !Ref Queue
+      # The next minute's run is the retry.
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        EachMinute:
+          Type: ScheduleV2
+          Properties:
+            # SAM's default name is the same in every stack, so a second stack would not deploy.
+            Name: !Sub ${AWS::StackName}-sweeper
+            ScheduleExpression: rate(1 minute)
+            State: !Ref Schedules
+
+  ReporterFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: tallyhold-reporter}
+    Properties:
+      Description: Reports usage to the provider's meters
+      Role: !GetAtt ReporterRole.Arn
+      Timeout: 60
+      # The next minute's run is the retry.
+      EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
+      Events:
+        EachMinute:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-reporter
+            ScheduleExpression: rate(1 minute)
+            State: !Ref Schedules
+
+  ReconcilerFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: rust-cargolambda
+      BuildProperties: {Binary: tallyhold-reconciler}
+    Properties:
+      Description: Proves and repairs counters and meters against the ledger
+      Role: !GetAtt ReconcilerRole.Arn
+      Timeout: 540
+      MemorySize: 512
+      Environment:
+        Variables:
+          TALLYHOLD_QUEUE_URL: !Ref Queue
+      # Lambda's retries stay on: nothing else starts a pass before the next night.
+      EventInvokeConfig: {MaximumRetryAttempts: 2, MaximumEventAgeInSeconds: 3600}
+      Events:
+        Nightly:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-nightly
+            ScheduleExpression: !Ref NightlySchedule
+            State: !Ref Schedules
+        Resume:
+          Type: ScheduleV2
+          Properties:
+            Name: !Sub ${AWS::StackName}-resume
+            ScheduleExpression: rate(10 minutes)
+            State: !Ref Schedules
+            Input: '{"pass":"resume"}'
+
+  # ---- Permissions
+  # The roles are written out because SAM's own would reach every log group and every queue in the account.
+  # A transaction needs no action of its own: IAM checks each action inside it.
+
+  RunFunction:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Write logs and read the secret
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [logs:CreateLogStream, logs:PutLogEvents]
+            Resource: !GetAtt FunctionLogs.Arn
+          - Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !Ref Secret
+
+  GetAndPutItems:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Read and write single items
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:PutItem]
+            Resource: !Sub
+              - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+              - Name: !If [IsRestored, !Ref RestoredTable, !Ref Table]
+
+  KeepBooks:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Load and commit an account's books
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:UpdateItem, dynamodb:DeleteItem]
+            Resource: !Sub
+              - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+              - Name: !If [IsRestored, !Ref RestoredTable, !Ref Table]
+
+  CheckItems:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Make a transaction depend on an item that it does not write
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:ConditionCheckItem
+            Resource: !Sub
+              - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
+              - Name: !If [IsRestored, !Ref RestoredTable, !Ref Table]
+
+  QueryWork:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Find due work
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:Query
+            Resource: !Sub
+              - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}/index/work
+              - Name: !If [IsRestored, !Ref RestoredTable, !Ref Table]
+
+  QueryLists:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Read the lists index
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: dynamodb:Query
+            Resource: !Sub
+              - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}/index/lists
+              - Name: !If [IsRestored, !Ref RestoredTable, !Ref Table]
+
+  SendToQueue:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Queue an event
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: sqs:SendMessage
+            Resource: !GetAtt Queue.Arn
+
+  ReceiveFromQueue:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Let Lambda poll the queue
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+            Resource: !GetAtt Queue.Arn
+
+  IntakeRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns:
+        - !Ref RunFunction
+        - !Ref GetAndPutItems
+        - !Ref SendToQueue
+
+  GateRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns:
+        - !Ref RunFunction
+        - !Ref GetAndPutItems
+        - !Ref KeepBooks
+        - !Ref CheckItems
+        - !Ref QueryLists
+        - !Ref SendToQueue
+
+  AdminRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns:
+        - !Ref RunFunction
+        - !Ref GetAndPutItems
+        - !Ref KeepBooks
+        - !Ref CheckItems
+        - !Ref QueryLists
+        - !Ref SendToQueue
+
+  ApplyRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns:
+        - !Ref RunFunction
+        - !Ref GetAndPutItems
+        - !Ref KeepBooks
+        - !Ref CheckItems
+        - !Ref SendToQueue
+        - !Ref ReceiveFromQueue
+
+  SweeperRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns:
+        - !Ref RunFunction
+        - !Ref GetAndPutItems
+        - !Ref KeepBooks
+        - !Ref CheckItems
+        - !Ref QueryWork
+        - !Ref QueryLists
+        - !Ref SendToQueue
+
+  ReporterRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns:
+        - !Ref RunFunction
+        - !Ref GetAndPutItems
+        - !Ref KeepBooks
+        - !Ref QueryWork
+
+  ReconcilerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns:
+        - !Ref RunFunction
+        - !Ref GetAndPutItems
+        - !Ref KeepBooks
+        - !Ref CheckItems
+        - !Ref QueryWork
+        - !Ref QueryLists
+        - !Ref SendToQueue
+
+  # ---- Alarms. Each has an entry of the same name in docs/runbook.md.
+
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlarmEmail
+    Properties:
+      TopicArn: !Ref AlarmTopic
+      Protocol: email
+      Endpoint: !Ref AlarmEmail
+
+  DeadEventsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-dead-events
+      AlarmDescription: An event failed six times and is not applied. See docs/runbook.md#dead-events
+      Namespace: Tallyhold
+      MetricName: DeadEvents
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-dead-letters
+      AlarmDescription: A message could not be handled. See docs/runbook.md#dead-letters
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetterQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  OpenReviewsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-open-reviews
+      AlarmDescription: A review needs a person. See docs/runbook.md#open-reviews
+      Namespace: Tallyhold
+      MetricName: OpenReviews
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: ignore
+      AlarmActions: [!Ref AlarmTopic]
+
+  UnconfirmedRepairsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-unconfirmed-repairs
+      AlarmDescription: A repaired meter does not read back as the ledger's total. See docs/runbook.md#unconfirmed-repairs
+      Namespace: Tallyhold
+      MetricName: UnconfirmedRepairs
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  UnreadableLimitsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-unreadable-limits
+      AlarmDescription: Limits cannot be read from Kinde. See docs/runbook.md#unreadable-limits
+      Namespace: Tallyhold
+      MetricName: UnreadableLimits
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  CountersRebuiltAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-counters-rebuilt
+      AlarmDescription: A counter differed from the ledger. See docs/runbook.md#counters-rebuilt
+      Namespace: Tallyhold
+      MetricName: CountersRebuilt
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  EventBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-event-backlog
+      AlarmDescription: Due events are not being applied. See docs/runbook.md#event-backlog
+      Namespace: Tallyhold
+      MetricName: EventBacklogSeconds
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 300
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  HoldBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-hold-backlog
+      AlarmDescription: Lapsed holds are not being ended. See docs/runbook.md#hold-backlog
+      Namespace: Tallyhold
+      MetricName: HoldBacklogSeconds
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 300
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ReportBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-report-backlog
+      AlarmDescription: Usage is not reaching the provider's meter. See docs/runbook.md#report-backlog
+      Namespace: Tallyhold
+      MetricName: ReportBacklogSeconds
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 900
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  WorkFailuresAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-work-failures
+      AlarmDescription: Scheduled work keeps failing. See docs/runbook.md#work-failures
+      Namespace: Tallyhold
+      MetricName: WorkFailures
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 900
+      EvaluationPeriods: 8
+      DatapointsToAlarm: 2
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  SweeperStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-sweeper-stopped
+      AlarmDescription: The sweeper has not finished a run for 10 minutes. See docs/runbook.md#sweeper-stopped
+      Namespace: Tallyhold
+      MetricName: SweeperRuns
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ReporterStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-reporter-stopped
+      AlarmDescription: The reporter has not finished a run for 10 minutes. See docs/runbook.md#reporter-stopped
+      Namespace: Tallyhold
+      MetricName: ReporterRuns
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ReconcilerStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-reconciler-stopped
+      AlarmDescription: The reconciler has not finished a run for an hour. See docs/runbook.md#reconciler-stopped
+      Namespace: Tallyhold
+      MetricName: ReconcilerRuns
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 1800
+      EvaluationPeriods: 2
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  NightlyPassMissingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-nightly-pass-missing
+      AlarmDescription: No pass over all accounts has finished for 36 hours. See docs/runbook.md#nightly-pass-missing
+      Namespace: Tallyhold
+      MetricName: ReconcilerPasses
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 36
+      ComparisonOperator: LessThanThreshold
+      Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ServerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-server-errors
+      AlarmDescription: The API keeps answering 5xx. See docs/runbook.md#server-errors
+      Namespace: AWS/ApiGateway
+      MetricName: 5xx
+      Dimensions: [{Name: ApiId, Value: !Ref Api}]
+      Statistic: Sum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      # Dashboard names are shared by all regions.
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub
+        - |
+          {"widgets": [
+          {"type": "alarm", "width": 24, "height": 4, "properties": {"title": "Alarms", "alarms": [
+              "${DeadEventsAlarm.Arn}",
+              "${DeadLettersAlarm.Arn}",
+              "${OpenReviewsAlarm.Arn}",
+              "${UnconfirmedRepairsAlarm.Arn}",
+              "${UnreadableLimitsAlarm.Arn}",
+              "${CountersRebuiltAlarm.Arn}",
+              "${EventBacklogAlarm.Arn}",
+              "${HoldBacklogAlarm.Arn}",
+              "${ReportBacklogAlarm.Arn}",
+              "${WorkFailuresAlarm.Arn}",
+              "${SweeperStoppedAlarm.Arn}",
+              "${ReporterStoppedAlarm.Arn}",
+              "${ReconcilerStoppedAlarm.Arn}",
+              "${NightlyPassMissingAlarm.Arn}",
+              "${ServerErrorsAlarm.Arn}"]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Requests", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/ApiGateway", "Count", "ApiId", "${Api}"],
+              ["AWS/ApiGateway", "4xx", "ApiId", "${Api}"],
+              ["AWS/ApiGateway", "5xx", "ApiId", "${Api}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Latency, p99", "region": "${AWS::Region}", "stat": "p99", "period": 60, "metrics": [
+              ["AWS/ApiGateway", "Latency", "ApiId", "${Api}"],
+              ["AWS/ApiGateway", "IntegrationLatency", "ApiId", "${Api}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Oldest waiting work", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+              ["Tallyhold", "EventBacklogSeconds", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "HoldBacklogSeconds", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "ReportBacklogSeconds", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Waiting for a person", "region": "${AWS::Region}", "stat": "Maximum", "period": 300, "metrics": [
+              ["Tallyhold", "OpenReviews", "Stack", "${AWS::StackName}"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Failures", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+              ["Tallyhold", "DeadEvents", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "WorkFailures", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "UnreadableLimits", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "UnconfirmedRepairs", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Repairs", "region": "${AWS::Region}", "stat": "Sum", "period": 300, "metrics": [
+              ["Tallyhold", "ExpiredHolds", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "MeterRepairs", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "CountersRebuilt", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Scheduled runs", "region": "${AWS::Region}", "stat": "Sum", "period": 600, "metrics": [
+              ["Tallyhold", "SweeperRuns", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "ReporterRuns", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "ReconcilerRuns", "Stack", "${AWS::StackName}"],
+              ["Tallyhold", "ReconcilerPasses", "Stack", "${AWS::StackName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/Lambda", "Errors", "FunctionName", "${IntakeFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${GateFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${AdminFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${ApplyFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${SweeperFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${ReporterFunction}"],
+              ["AWS/Lambda", "Errors", "FunctionName", "${ReconcilerFunction}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Function throttles", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/Lambda", "Throttles", "FunctionName", "${IntakeFunction}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${GateFunction}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${AdminFunction}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${ApplyFunction}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${SweeperFunction}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${ReporterFunction}"],
+              ["AWS/Lambda", "Throttles", "FunctionName", "${ReconcilerFunction}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Table units", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/DynamoDB", "ConsumedReadCapacityUnits", "TableName", "${TableName}"],
+              ["AWS/DynamoDB", "ConsumedWriteCapacityUnits", "TableName", "${TableName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Table contention", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+              ["AWS/DynamoDB", "TransactionConflict", "TableName", "${TableName}"],
+              ["AWS/DynamoDB", "ReadThrottleEvents", "TableName", "${TableName}"],
+              ["AWS/DynamoDB", "WriteThrottleEvents", "TableName", "${TableName}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {
+            "title": "Concurrency in the account", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+              ["AWS/Lambda", "ConcurrentExecutions"]]}}
+          ]}
+        - TableName: !If [IsRestored, !Ref RestoredTable, !Ref Table]
+
+Outputs:
+  ApiUrl:
+    Description: The value of TALLYHOLD_URL
+    Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}
+  StripeWebhookUrl:
+    Description: Paste into Stripe as a webhook endpoint
+    Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/webhooks/stripe
+  KindeWebhookUrl:
+    Description: Paste into Kinde as a webhook endpoint
+    Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/webhooks/kinde
+  ConsoleUrl:
+    Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/console
+  DashboardUrl:
+    Value: !Sub https://console.aws.amazon.com/cloudwatch/home?region=${AWS::Region}#dashboards:name=${Dashboard}
+  SecretArn:
+    Description: Holds TALLYHOLD_ADMIN_KEY. Add the secrets that the catalog names
+    Value: !Ref Secret
+  TableName:
+    Value: !If [IsRestored, !Ref RestoredTable, !Ref Table]
+  DeadLetterQueueUrl:
+    Value: !Ref DeadLetterQueue
+  AlarmTopicArn:
+    Value: !Ref AlarmTopic
+  ReconcilerFunctionName:
+    Description: Invoke it to start a pass over all accounts now
+    Value: !Ref ReconcilerFunction
