@@ -1,1 +1,4 @@
 //! End-to-end tests, the simulator and benchmarks.
+
+pub mod client;
+pub mod stack;

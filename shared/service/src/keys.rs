@@ -31,7 +31,7 @@ fn are_same(a: &str, b: &str) -> bool {
     a.as_bytes().ct_eq(b.as_bytes()).into()
 }
 
-fn random_hex<const BYTES: usize>() -> Result<String, Error> {
+pub fn random_hex<const BYTES: usize>() -> Result<String, Error> {
     let mut bytes = [0; BYTES];
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Error::Internal("there is no source of randomness".into()))?;
     Ok(hex::encode(bytes))

@@ -26,7 +26,7 @@ pub use doctor::{Check, Health};
 pub use error::Error;
 pub use gate::{AccountPatch, MAX_USAGE_EVENTS};
 pub use inbox::{Delivery, EventDetail};
-pub use keys::{ADMIN_KEY_SECRET, Caller};
+pub use keys::{ADMIN_KEY_SECRET, Caller, random_hex};
 pub use meter::{Pass, Reconciliation};
 pub use ports::{Clock, Metric, Metrics, Secrets, SystemClock};
 pub use recovery::{ImportPage, Unplaced};

@@ -1,0 +1,147 @@
+//! `tallyhold dev`: every function in one process, on an embedded DynamoDB.
+
+mod control;
+mod data;
+mod stand_ins;
+mod trigger;
+mod workers;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use secrecy::ExposeSecret;
+use tallyhold_platform::EnvironmentSecrets;
+use tallyhold_providers::HttpTransport;
+use tallyhold_rules::Time;
+use tallyhold_sandbox::dynamo::{Dynamo, TABLE, local_config};
+use tallyhold_sandbox::kinde::FakeKinde;
+use tallyhold_sandbox::stripe::FakeStripe;
+use tallyhold_sandbox::{LocalQueue, RecordedMetrics, TestClock};
+use tallyhold_service::{ADMIN_KEY_SECRET, App, Clock, Ports, Secrets, SystemClock};
+use tallyhold_store::Store;
+use tokio::net::TcpListener;
+
+use data::DataDir;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    /// The catalog [default: tallyhold.toml if present, else an example wired to stand-in providers]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where the data is kept
+    #[arg(long, value_name = "DIR", default_value = ".tallyhold")]
+    pub data: PathBuf,
+    /// The port on 127.0.0.1; 0 picks one
+    #[arg(long, value_name = "N", default_value_t = 7878)]
+    pub port: u16,
+    /// Also serves the embedded DynamoDB emulator on this port
+    #[arg(long, value_name = "N", conflicts_with = "dynamodb_endpoint")]
+    pub dynamodb_port: Option<u16>,
+    /// Uses this DynamoDB instead, creating the table if needed
+    #[arg(long, value_name = "URL")]
+    pub dynamodb_endpoint: Option<String>,
+    /// A test clock at this RFC 3339 time: it stands still, and schedules run only when asked
+    #[arg(long, value_name = "TIME")]
+    pub clock: Option<Time>,
+}
+
+/// A running sandbox. It stops with the runtime.
+#[derive(Clone)]
+pub struct Dev {
+    pub app: App,
+    pub url: String,
+    pub admin_key: String,
+    pub stripe: FakeStripe,
+    pub kinde: FakeKinde,
+    /// Whether the built-in example is the catalog.
+    pub has_example_catalog: bool,
+    test_clock: Option<Arc<TestClock>>,
+    data: Arc<DataDir>,
+    /// Held while events are applied, so that `/dev/run/apply` can wait for the queue's worker.
+    applying: Arc<tokio::sync::Mutex<()>>,
+}
+
+pub async fn run(mut options: Options) -> anyhow::Result<()> {
+    tallyhold_platform::init_logs(tracing::Level::WARN, std::io::stderr);
+    options.config = options.config.or_else(|| Some(PathBuf::from("tallyhold.toml")).filter(|file| file.exists()));
+    let dev = Dev::start(&options).await?;
+    let mut lines = vec![format!("listening on {}", dev.url)];
+    if EnvironmentSecrets::default().get(ADMIN_KEY_SECRET).await?.is_none() {
+        lines.push(format!("admin key: {}", dev.admin_key));
+    }
+    lines.push(format!("console: {}/console", dev.url));
+    lines.push(options.config.map_or("catalog: the built-in example, with stand-in Stripe and Kinde".into(), |file| {
+        format!("catalog: {}", file.display())
+    }));
+    // A script may close the pipe once it has the first line.
+    let _ = std::io::Write::write_all(&mut std::io::stdout(), (lines.join("\n") + "\n").as_bytes());
+    Ok(tokio::signal::ctrl_c().await?)
+}
+
+impl Dev {
+    /// With no `options.config`, the catalog is the built-in example.
+    pub async fn start(options: &Options) -> anyhow::Result<Dev> {
+        let config = options.config.as_deref().map(data::read_catalog).transpose()?;
+        let data = Arc::new(DataDir::open(&options.data)?);
+        let listener = bind(options.port, "--port").await?;
+        let test_clock = options.clock.map(|now| Arc::new(TestClock::new(now)));
+        let clock = test_clock.clone().map_or_else(|| Arc::new(SystemClock) as Arc<dyn Clock>, |clock| clock);
+        let mut secrets = EnvironmentSecrets::default();
+        if config.is_none() {
+            secrets.fallbacks = tallyhold_sandbox::stand_in_secrets();
+        }
+        let admin_key = match secrets.get(ADMIN_KEY_SECRET).await? {
+            Some(key) => key.expose_secret().to_owned(),
+            None => data.admin_key()?,
+        };
+        secrets.fallbacks.insert(ADMIN_KEY_SECRET.into(), admin_key.clone());
+        let (queue, messages) = LocalQueue::new(0);
+        let ports = Ports {
+            store: open_store(options, &data).await?,
+            doorbell: Arc::new(queue),
+            transport: Arc::new(HttpTransport::default()),
+            secrets: Arc::new(secrets),
+            clock: clock.clone(),
+            metrics: Arc::new(RecordedMetrics::default()),
+        };
+        let dev = Dev {
+            app: App::new(ports, fastrand::u64(..)),
+            url: format!("http://{}", listener.local_addr()?),
+            admin_key,
+            stripe: FakeStripe::new(clock.clone()),
+            kinde: FakeKinde::new(clock),
+            has_example_catalog: config.is_none(),
+            test_clock,
+            data,
+            applying: Arc::default(),
+        };
+        dev.load_catalog(config).await?;
+        let mut router = crate::functions_router(&dev.app).merge(control::router(&dev)).merge(crate::lab::router(&dev));
+        if dev.has_example_catalog {
+            router = router.merge(dev.stand_ins()?);
+        }
+        tokio::spawn(async { axum::serve(listener, tallyhold_platform::finish_router(router)).await });
+        workers::spawn(&dev, messages);
+        Ok(dev)
+    }
+}
+
+async fn bind(port: u16, flag: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(("127.0.0.1", port))
+        .await
+        .with_context(|| format!("cannot listen on port {port}; choose another with {flag}"))
+}
+
+async fn open_store(options: &Options, data: &DataDir) -> anyhow::Result<Store> {
+    if let Some(endpoint) = &options.dynamodb_endpoint {
+        let store = Store::new(local_config(endpoint), TABLE);
+        store.create_table_if_missing().await.with_context(|| format!("cannot use the DynamoDB at {endpoint}"))?;
+        return Ok(store);
+    }
+    let dynamo = Dynamo::on_disk(&data.file("dynamodb.sqlite")).await.context("cannot open the embedded DynamoDB")?;
+    if let Some(port) = options.dynamodb_port {
+        dynamo.serve(bind(port, "--dynamodb-port").await?);
+    }
+    Ok(dynamo.store())
+}

@@ -1,0 +1,43 @@
+//! The OpenAPI document, generated from the functions' routes.
+
+use serde_json::{Value, json};
+use tallyhold_platform::ProblemBody;
+use utoipa::OpenApi;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Tallyhold", description = "Billing inbox, usage gate and meter on one ledger."),
+    components(schemas(ProblemBody))
+)]
+struct Base;
+
+pub fn openapi() -> Value {
+    let routes = tallyhold_intake::routes().merge(tallyhold_gate::routes()).merge(tallyhold_admin::routes());
+    let mut document =
+        serde_json::to_value(Base::openapi().merge_from(routes.into_openapi())).expect("the document is JSON");
+    document["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
+    for (path, operations) in document["paths"].as_object_mut().into_iter().flatten() {
+        for operation in operations.as_object_mut().into_iter().flat_map(|operations| operations.values_mut()) {
+            complete(path, operation);
+        }
+    }
+    document
+}
+
+/// Adds what follows from the path alone: its parameters, its key and its errors.
+fn complete(path: &str, operation: &mut Value) {
+    let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+    let in_path = names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+    let declared = operation["parameters"].as_array().cloned().unwrap_or_default();
+    operation["parameters"] = in_path.chain(declared).collect();
+    if path.starts_with("/v1/") {
+        operation["security"] = json!([{"key": []}]);
+    }
+    let content = json!({"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}});
+    operation["responses"]["default"] = json!({"description": "A problem", "content": content});
+    for response in operation["responses"].as_object_mut().into_iter().flat_map(|responses| responses.values_mut()) {
+        if response["description"].as_str().is_none_or(str::is_empty) {
+            response["description"] = "Success".into();
+        }
+    }
+}

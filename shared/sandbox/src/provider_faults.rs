@@ -1,0 +1,90 @@
+//! What goes wrong at a stand-in provider.
+
+use std::collections::VecDeque;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProviderMishap {
+    /// A 500, and not applied.
+    Failure,
+    /// Applied, and then a 500.
+    LostReply,
+    /// A 200, and not applied.
+    SilentDrop,
+    RateLimit {
+        reset_seconds: u32,
+    },
+}
+
+/// Chances are shares of calls, from 0 to 1. Lost replies and silent drops strike meter writes only.
+#[derive(Clone, Debug)]
+pub struct ProviderFaults {
+    pub is_down: bool,
+    pub fail: f64,
+    pub rate_limit: f64,
+    pub lose: f64,
+    pub silent_drop: f64,
+    /// What happens to the next meter writes, in turn.
+    pub next_writes: VecDeque<ProviderMishap>,
+    /// Every call about this customer fails.
+    pub failing_customer: Option<String>,
+    /// Stripe: how long a meter event takes to show in totals. Kinde: how late a period rolls over.
+    pub lag_ms: i64,
+    pub random: fastrand::Rng,
+}
+
+impl Default for ProviderFaults {
+    fn default() -> ProviderFaults {
+        let (is_down, fail, rate_limit, lose, silent_drop, next_writes, failing_customer, lag_ms) = Default::default();
+        let random = fastrand::Rng::with_seed(0);
+        ProviderFaults { is_down, fail, rate_limit, lose, silent_drop, next_writes, failing_customer, lag_ms, random }
+    }
+}
+
+impl ProviderFaults {
+    pub(crate) fn strike(&mut self, customer: Option<&str>, is_meter_write: bool) -> Option<ProviderMishap> {
+        if self.is_down || (customer.is_some() && customer == self.failing_customer.as_deref()) {
+            return Some(ProviderMishap::Failure);
+        }
+        if is_meter_write && !self.next_writes.is_empty() {
+            return self.next_writes.pop_front();
+        }
+        let chances = [
+            (self.fail, ProviderMishap::Failure),
+            (self.rate_limit, ProviderMishap::RateLimit { reset_seconds: 20 }),
+            (self.lose, ProviderMishap::LostReply),
+            (self.silent_drop, ProviderMishap::SilentDrop),
+        ];
+        let possible = chances.into_iter().take(if is_meter_write { 4 } else { 2 });
+        possible.into_iter().find(|(chance, _)| self.random.f64() < *chance).map(|(_, mishap)| mishap)
+    }
+}
+
+/// A query or form as pairs.
+pub(crate) struct Fields(Vec<(String, String)>);
+
+impl Fields {
+    pub fn parse(text: &[u8]) -> Fields {
+        Fields(serde_urlencoded::from_bytes(text).unwrap_or_default())
+    }
+
+    pub fn all<'a>(&'a self, name: &str) -> Vec<&'a str> {
+        self.0.iter().filter(|(key, _)| key == name).map(|(_, value)| value.as_str()).collect()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).first().copied()
+    }
+
+    pub fn number(&self, name: &str) -> Option<i64> {
+        self.get(name)?.parse().ok()
+    }
+
+    /// The page after `starting_after`, 10 long unless `size_name` says otherwise, and whether more follow.
+    pub fn page(&self, all: Vec<serde_json::Value>, size_name: &str) -> (Vec<serde_json::Value>, bool) {
+        let start =
+            self.get("starting_after").and_then(|id| all.iter().position(|it| it["id"] == id)).map_or(0, |at| at + 1);
+        let size = self.number(size_name).unwrap_or(10).clamp(1, 100) as usize;
+        let has_more = all.len() > start + size;
+        (all.into_iter().skip(start).take(size).collect(), has_more)
+    }
+}

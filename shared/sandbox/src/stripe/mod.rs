@@ -1,0 +1,150 @@
+//! A stand-in Stripe: it makes signed events, and serves the API that the adapter uses.
+
+mod objects;
+mod server;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tallyhold_rules::Time;
+use tallyhold_rules::time::Span;
+use tallyhold_service::Clock;
+
+pub use objects::{Price, Subscription, pack_session};
+
+use crate::lock;
+use crate::provider_faults::ProviderFaults;
+
+pub const WEBHOOK_SECRET: &str = "whsec_stand_in";
+pub const API_KEY: &str = "sk_test_stand_in";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MeterEvent {
+    pub identifier: String,
+    pub name: String,
+    pub customer: String,
+    pub value: i64,
+    pub stamp: Time,
+    pub received_at: Time,
+    /// `Time::MAX` for one that was accepted and never counted.
+    pub visible_at: Time,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct StripeState {
+    pub subscriptions: BTreeMap<String, Value>,
+    pub customers: BTreeMap<String, Value>,
+    pub sessions: BTreeMap<String, Value>,
+    pub events: Vec<Value>,
+    pub meters: Vec<Value>,
+    pub meter_events: Vec<MeterEvent>,
+    /// Stripe replays a 500 for a repeated idempotency key.
+    failed_keys: Vec<String>,
+    #[serde(skip)]
+    pub faults: ProviderFaults,
+    /// The path of each API call.
+    #[serde(skip)]
+    pub calls: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct FakeStripe {
+    state: Arc<Mutex<StripeState>>,
+    clock: Arc<dyn Clock>,
+}
+
+impl FakeStripe {
+    pub fn new(clock: Arc<dyn Clock>) -> FakeStripe {
+        FakeStripe { state: Arc::default(), clock }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, StripeState> {
+        lock(&self.state)
+    }
+
+    /// An active, raw `sum` meter, unless one has this event name already.
+    pub fn add_meter(&self, event_name: &str) {
+        let meters = &mut self.state().meters;
+        if !meters.iter().any(|meter| meter["event_name"] == event_name) {
+            meters.push(json!({
+                "id": format!("mtr_{}", meters.len()), "object": "billing.meter", "event_name": event_name, "status": "active",
+                "default_aggregation": {"formula": "sum"}, "event_time_window": null,
+                "customer_mapping": {"type": "by_id", "event_payload_key": "stripe_customer_id"},
+                "value_settings": {"event_payload_key": "value"},
+            }));
+        }
+    }
+
+    /// Records an event that happened at `at`. Nothing delivers it but the caller.
+    pub fn event(&self, kind: &str, object: Value, at: Time) -> Value {
+        self.record(kind, json!({"object": object}), at)
+    }
+
+    fn record(&self, kind: &str, data: Value, at: Time) -> Value {
+        let mut state = self.state();
+        let object = &data["object"];
+        if let Some(id) = object["id"].as_str().filter(|_| object["object"] == "checkout.session") {
+            state.sessions.insert(id.into(), object.clone());
+        }
+        // Scrambled, since real ids say nothing about order.
+        let id = format!("evt_{:08x}", (state.events.len() as u32 + 1).wrapping_mul(2_654_435_761));
+        let event = json!({"id": id, "object": "event", "created": at.seconds(), "livemode": false, "type": kind, "data": data});
+        state.events.push(event.clone());
+        event
+    }
+
+    /// Makes `subscription` the API's state, and gives the event that tells of the change.
+    pub fn change(&self, subscription: &Subscription, at: Time) -> Value {
+        let object = subscription.object(at);
+        let before = self.state().subscriptions.insert(subscription.id.clone(), object.clone());
+        match before {
+            _ if subscription.status == "canceled" => self.event("customer.subscription.deleted", object, at),
+            None => self.event("customer.subscription.created", object, at),
+            Some(mut previous) => {
+                previous.as_object_mut().into_iter().for_each(|fields| fields.retain(|name, old| object[name] != *old));
+                self.record(
+                    "customer.subscription.updated",
+                    json!({"object": object, "previous_attributes": previous}),
+                    at,
+                )
+            }
+        }
+    }
+
+    /// The body and the `Stripe-Signature` of one delivery.
+    pub fn sign(&self, event: &Value) -> (String, String) {
+        let body = serde_json::to_string_pretty(event).expect("a value is JSON");
+        let signature = tallyhold_providers::stripe::sign(WEBHOOK_SECRET, body.as_bytes(), self.clock.now());
+        (body, signature)
+    }
+
+    /// What the meter will show for `span` once it has caught up.
+    pub fn meter_total(&self, name: &str, customer: &str, span: Span) -> i64 {
+        self.state().total(name, customer, span, Time::MAX - 1)
+    }
+
+    /// A write by something other than Tallyhold.
+    pub fn write_meter(&self, name: &str, customer: &str, value: i64, stamp: Time) {
+        let (events, now) = (&mut self.state().meter_events, self.clock.now());
+        let identifier = format!("outside-{}", events.len());
+        events.push(MeterEvent {
+            identifier,
+            name: name.into(),
+            customer: customer.into(),
+            value,
+            stamp,
+            received_at: now,
+            visible_at: Time::MIN,
+        });
+    }
+}
+
+impl StripeState {
+    fn total(&self, name: &str, customer: &str, span: Span, now: Time) -> i64 {
+        let counted =
+            self.meter_events.iter().filter(|it| it.name == name && it.customer == customer && it.visible_at <= now);
+        counted.filter(|event| span.contains(event.stamp)).map(|event| event.value).sum()
+    }
+}

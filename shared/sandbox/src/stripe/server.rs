@@ -1,0 +1,149 @@
+//! The stand-in's API, as awkward as the real one.
+
+use axum::body::Bytes;
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tallyhold_rules::Time;
+use tallyhold_rules::time::{DAY, MINUTE, Span};
+
+use super::{API_KEY, FakeStripe, MeterEvent, StripeState};
+use crate::provider_faults::{Fields, ProviderMishap};
+
+type Answer = (u16, Value);
+
+fn error(status: u16, message: &str) -> Answer {
+    (status, json!({"error": {"type": "invalid_request_error", "message": message}}))
+}
+
+fn found(object: Option<&Value>) -> Answer {
+    object.map_or_else(|| error(404, "No such object"), |object| (200, object.clone()))
+}
+
+fn list(all: Vec<Value>, query: &Fields) -> Answer {
+    let (data, has_more) = query.page(all, "limit");
+    (200, json!({"object": "list", "data": data, "has_more": has_more}))
+}
+
+impl FakeStripe {
+    pub fn router(&self) -> Router {
+        let stripe = self.clone();
+        Router::new().fallback(async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
+            let fields =
+                Fields::parse(if method == Method::POST { &body } else { uri.query().unwrap_or_default().as_bytes() });
+            let (status, json) = stripe.state().answer(uri.path(), &headers, &fields, stripe.clock.now());
+            (StatusCode::from_u16(status).unwrap_or_default(), Json(json))
+        })
+    }
+}
+
+impl StripeState {
+    fn answer(&mut self, path: &str, headers: &HeaderMap, fields: &Fields, now: Time) -> Answer {
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        self.calls.push(path.into());
+        if header("authorization").strip_prefix("Bearer ") != Some(API_KEY) {
+            return error(401, "Invalid API Key provided");
+        }
+        let is_write = path == "/v1/billing/meter_events";
+        if is_write && self.failed_keys.iter().any(|key| key == header("idempotency-key")) {
+            return error(500, "Replayed");
+        }
+        let mishap = self.faults.strike(fields.get("customer").or(fields.get("payload[stripe_customer_id]")), is_write);
+        let answer = match mishap {
+            Some(ProviderMishap::RateLimit { .. }) => return error(429, "Too many requests"),
+            Some(ProviderMishap::Failure) => None,
+            _ if is_write => Some(self.meter_event(fields, mishap == Some(ProviderMishap::SilentDrop), now)),
+            _ => Some(self.read(path, fields, now)),
+        };
+        answer.filter(|_| mishap != Some(ProviderMishap::LostReply)).unwrap_or_else(|| {
+            self.failed_keys.extend(is_write.then(|| header("idempotency-key").into()));
+            error(500, "Something went wrong")
+        })
+    }
+
+    fn read(&self, path: &str, query: &Fields, now: Time) -> Answer {
+        match path.split('/').skip(2).collect::<Vec<_>>()[..] {
+            ["subscriptions"] => list(self.list_subscriptions(query), query),
+            ["subscriptions", id] => found(self.subscriptions.get(id)),
+            ["customers"] => list(self.customers.values().cloned().collect(), query),
+            ["customers", id] => found(self.customers.get(id)),
+            ["checkout", "sessions"] => list(self.sessions.values().cloned().collect(), query),
+            ["checkout", "sessions", id] => found(self.sessions.get(id)),
+            ["events"] => {
+                let (types, since) =
+                    (query.all("types[]"), query.number("created[gte]").max(Some((now - 30 * DAY).seconds())));
+                let wanted = |event: &&Value| {
+                    event["created"].as_i64() >= since
+                        && (types.is_empty() || types.iter().any(|kind| event["type"] == *kind))
+                };
+                if types.len() > 20 {
+                    error(400, "Too many types")
+                } else {
+                    list(self.events.iter().rev().filter(wanted).cloned().collect(), query)
+                }
+            }
+            ["billing", "meters"] => list(self.meters.clone(), query),
+            ["billing", "meters", id, "event_summaries"] => self.summary(id, query, now),
+            _ => error(404, "Unrecognized request URL"),
+        }
+    }
+
+    fn list_subscriptions(&self, query: &Fields) -> Vec<Value> {
+        let listed =
+            self.subscriptions.values().filter(|it| query.get("status") == Some("all") || it["status"] != "canceled");
+        let mut listed: Vec<Value> =
+            listed.filter(|it| query.get("customer").is_none_or(|id| it["customer"] == id)).cloned().collect();
+        for subscription in listed.iter_mut().filter(|_| query.get("expand[]") == Some("data.customer")) {
+            let id = subscription["customer"].as_str().unwrap_or_default();
+            subscription["customer"] =
+                self.customers.get(id).cloned().unwrap_or_else(|| json!({"id": id, "metadata": {}}));
+        }
+        listed
+    }
+
+    fn summary(&self, meter: &str, query: &Fields, now: Time) -> Answer {
+        let Some(name) = self.meters.iter().find(|it| it["id"] == meter).and_then(|it| it["event_name"].as_str())
+        else {
+            return found(None);
+        };
+        let bound = |name| query.number(name).filter(|seconds| seconds % 60 == 0).and_then(Time::from_seconds);
+        let Some((start, end)) = bound("start_time").zip(bound("end_time")).filter(|(start, end)| start < end) else {
+            return error(400, "start_time and end_time should be aligned with minute boundaries");
+        };
+        let total = self.total(name, query.get("customer").unwrap_or_default(), Span { start, end }, now);
+        list(
+            (total != 0).then(|| json!({"id": "mtrusg_1", "aggregated_value": total as f64})).into_iter().collect(),
+            query,
+        )
+    }
+
+    fn meter_event(&mut self, form: &Fields, is_dropped: bool, now: Time) -> Answer {
+        let text = |name| form.get(name).unwrap_or_default().to_owned();
+        let (identifier, name, customer) =
+            (text("identifier"), text("event_name"), text("payload[stripe_customer_id]"));
+        let stamp = form.number("timestamp").and_then(Time::from_seconds).unwrap_or(now);
+        if !self.meters.iter().any(|meter| meter["event_name"] == name.as_str() && meter["status"] == "active") {
+            return error(400, &format!("No active meter found for event name {name}"));
+        }
+        if stamp < now - 35 * DAY || stamp > now + 5 * MINUTE {
+            return error(400, "The timestamp is more than 35 days in past or 5 minutes in future");
+        }
+        if self.meter_events.iter().any(|event| event.identifier == identifier && now - event.received_at < DAY) {
+            return error(400, &format!("An event already exists with identifier {identifier}."));
+        }
+        let Some(value) = form.number("payload[value]").filter(|value| *value != 0) else {
+            return error(400, "Invalid value");
+        };
+        let visible_at = if is_dropped { Time::MAX } else { now + self.faults.lag_ms };
+        self.meter_events.push(MeterEvent {
+            identifier: identifier.clone(),
+            name,
+            customer,
+            value,
+            stamp,
+            received_at: now,
+            visible_at,
+        });
+        (200, json!({"object": "billing.meter_event", "identifier": identifier}))
+    }
+}

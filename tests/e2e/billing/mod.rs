@@ -1,0 +1,1 @@
+//! Webhooks, plans, packs and recovery.

@@ -1,0 +1,194 @@
+//! A whole stack for one test: several instances that share only the table, behind one loopback address, with
+//! stand-in providers that the real adapters reach over HTTP. The clock stands still, and nothing runs unasked.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use axum::Router;
+use axum::extract::Request;
+use secrecy::SecretString;
+use serde_json::{Value, json};
+use tallyhold_providers::HttpTransport;
+use tallyhold_rules::Time;
+use tallyhold_sandbox::dynamo::Dynamo;
+use tallyhold_sandbox::kinde::FakeKinde;
+use tallyhold_sandbox::stripe::FakeStripe;
+use tallyhold_sandbox::{LocalQueue, RecordedMetrics, TestClock, serve_on_loopback};
+use tallyhold_service::{ADMIN_KEY_SECRET, App, Clock, Deadline, Error, Pass, Ports, RunSummary, Secrets};
+use tower::ServiceExt;
+
+use crate::client::{Answer, Client};
+
+pub const ADMIN_KEY: &str = "test-admin-key";
+pub const START: &str = "2027-01-15T12:00:00Z";
+const INSTANCES: usize = 4;
+
+pub fn time(text: &str) -> Time {
+    text.parse().expect("it is a time")
+}
+
+pub fn soon() -> Deadline {
+    Deadline::after(Duration::from_secs(600))
+}
+
+/// The stand-ins' secrets and [`ADMIN_KEY`], whatever the environment holds.
+pub struct TestSecrets;
+
+#[async_trait]
+impl Secrets for TestSecrets {
+    async fn get(&self, name: &str) -> Result<Option<SecretString>, Error> {
+        let known = tallyhold_sandbox::stand_in_secrets().remove(name);
+        Ok(known.or((name == ADMIN_KEY_SECRET).then(|| ADMIN_KEY.into())).map(SecretString::from))
+    }
+}
+
+pub struct Stack {
+    pub dynamo: Dynamo,
+    pub clock: Arc<TestClock>,
+    pub stripe: FakeStripe,
+    pub kinde: FakeKinde,
+    pub metrics: Arc<RecordedMetrics>,
+    client: Client,
+    ports: Ports,
+    instances: Vec<App>,
+    next_seed: AtomicU64,
+    provider_urls: [String; 2],
+}
+
+impl Deref for Stack {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Stack {
+    /// In `catalog`, `{stripe}` and `{kinde}` stand for the stand-ins' URLs. The clock starts at [`START`].
+    pub async fn start(catalog: &str) -> Stack {
+        static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
+            reqwest::Client::builder()
+                .pool_max_idle_per_host(0)
+                .redirect(reqwest::redirect::Policy::none())
+                .build()
+                .expect("it builds")
+        });
+        let clock = Arc::new(TestClock::new(time(START)));
+        let (stripe, kinde) = (FakeStripe::new(clock.clone()), FakeKinde::new(clock.clone()));
+        let (dynamo, metrics) =
+            (Dynamo::in_memory(1).await.expect("the emulator starts"), Arc::new(RecordedMetrics::default()));
+        let ports = Ports {
+            store: dynamo.store(),
+            doorbell: Arc::new(LocalQueue::new(1).0),
+            transport: Arc::new(HttpTransport::default()),
+            secrets: Arc::new(TestSecrets),
+            clock: clock.clone(),
+            metrics: metrics.clone(),
+        };
+        let instances: Vec<App> = (0..INSTANCES as u64).map(|seed| App::new(ports.clone(), seed)).collect();
+        let routers: Arc<Vec<Router>> = Arc::new(
+            instances.iter().map(|app| tallyhold_platform::finish_router(tallyhold::functions_router(app))).collect(),
+        );
+        let turn = Arc::new(AtomicUsize::new(0));
+        let gateway =
+            move |request: Request| routers[turn.fetch_add(1, Ordering::Relaxed) % INSTANCES].clone().oneshot(request);
+        let serve = async |router| serve_on_loopback(router).await.expect("loopback is free");
+        let client =
+            Client { http: HTTP.clone(), url: serve(Router::new().fallback(gateway)).await, key: ADMIN_KEY.into() };
+        let provider_urls = [serve(stripe.router()).await, serve(kinde.router()).await];
+        let next_seed = AtomicU64::new(INSTANCES as u64);
+        let stack = Stack { dynamo, clock, stripe, kinde, metrics, client, ports, instances, next_seed, provider_urls };
+        stack.set_catalog(catalog).await;
+        stack
+    }
+
+    /// Every instance sees it at once.
+    pub async fn set_catalog(&self, catalog: &str) {
+        let text = catalog.replace("{stripe}", &self.provider_urls[0]).replace("{kinde}", &self.provider_urls[1]);
+        for app in &self.instances {
+            app.put_catalog("tallyhold.toml", &text).await.expect("the catalog is sound");
+        }
+    }
+
+    /// A cold instance, for calling use cases directly.
+    pub fn instance(&self) -> App {
+        App::new(self.ports.clone(), self.next_seed.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    pub fn advance(&self, millis: i64) {
+        self.clock.set(self.now() + millis);
+    }
+
+    pub fn with_key(&self, key: &str) -> Client {
+        Client { key: key.into(), ..self.client.clone() }
+    }
+
+    pub async fn deliver_stripe(&self, event: &Value) -> Answer {
+        let (body, signature) = self.stripe.sign(event);
+        Answer::of(self.request("POST", "/webhooks/stripe").header("stripe-signature", signature).body(body)).await
+    }
+
+    pub async fn deliver_kinde(&self, claims: &Value) -> Answer {
+        Answer::of(self.request("POST", "/webhooks/kinde").body(self.kinde.sign(claims))).await
+    }
+
+    /// Delivers a Stripe event or Kinde's claims, applies all that is due, and returns the event's record.
+    pub async fn receive(&self, event: &Value) -> Value {
+        let stored =
+            if event["object"] == "event" { self.deliver_stripe(event).await } else { self.deliver_kinde(event).await };
+        let path = format!("/v1/admin/events/{}", stored.is(200)["id"].as_str().expect("it has an id"));
+        self.apply().await;
+        self.get(&path).await.is(200)
+    }
+
+    /// Applies events until none is due.
+    pub async fn apply(&self) {
+        while self.instances[0].apply_due(soon()).await.done > 0 {}
+    }
+
+    pub async fn sweep(&self) -> RunSummary {
+        self.instances[1].sweep(soon()).await.expect("the sweeper runs")
+    }
+
+    pub async fn report(&self) -> RunSummary {
+        self.instances[2].report(soon()).await.expect("the reporter runs")
+    }
+
+    pub async fn nightly(&self) -> RunSummary {
+        self.instances[3].reconcile(Pass::Start, soon()).await.expect("the reconciler runs")
+    }
+
+    /// The current evidence, newest period first.
+    pub async fn reconcile(&self, account: &str) -> Value {
+        self.post(&format!("/v1/admin/accounts/{account}/reconcile"), json!({})).await.is(200)["data"].take()
+    }
+
+    pub async fn account(&self, account: &str) -> Value {
+        self.get(&format!("/v1/accounts/{account}")).await.is(200)
+    }
+
+    pub async fn reviews(&self) -> Vec<Value> {
+        self.list("/v1/admin/reviews").await
+    }
+
+    /// Every item in the table, in DynamoDB's JSON, by key.
+    pub fn items(&self) -> Vec<Value> {
+        let (mut items, mut request) = (Vec::<Value>::new(), json!({"TableName": tallyhold_sandbox::dynamo::TABLE}));
+        loop {
+            let mut page = self.dynamo.call("Scan", &request);
+            items.extend(page["Items"].as_array().expect("a scan has items").iter().cloned());
+            if page["LastEvaluatedKey"].is_null() {
+                items.sort_by_key(|item| (item["pk"].to_string(), item["sk"].to_string()));
+                return items;
+            }
+            request["ExclusiveStartKey"] = page["LastEvaluatedKey"].take();
+        }
+    }
+}
