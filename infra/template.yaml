@@ -352,28 +352,29 @@ Resources:
               - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
               - Name: !If [IsRestored, !Ref RestoredTable, !Ref Table]
 
-  KeepBooks:
+  QueryAndDeleteItems:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Load and commit an account's books
+      Description: Read many items, and delete one
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:UpdateItem, dynamodb:DeleteItem]
+            Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:DeleteItem]
             Resource: !Sub
               - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
               - Name: !If [IsRestored, !Ref RestoredTable, !Ref Table]
 
-  CheckItems:
+  # Whoever changes a busy account commits the other callers' writes too, so each needs both actions.
+  ChangeAccounts:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Make a transaction depend on an item that it does not write
+      Description: Commit a change to an account
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
           - Effect: Allow
-            Action: dynamodb:ConditionCheckItem
+            Action: [dynamodb:UpdateItem, dynamodb:ConditionCheckItem]
             Resource: !Sub
               - arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${Name}
               - Name: !If [IsRestored, !Ref RestoredTable, !Ref Table]
@@ -446,8 +447,8 @@ Resources:
       ManagedPolicyArns:
         - !Ref RunFunction
         - !Ref GetAndPutItems
-        - !Ref KeepBooks
-        - !Ref CheckItems
+        - !Ref QueryAndDeleteItems
+        - !Ref ChangeAccounts
         - !Ref QueryLists
         - !Ref SendToQueue
 
@@ -460,8 +461,8 @@ Resources:
       ManagedPolicyArns:
         - !Ref RunFunction
         - !Ref GetAndPutItems
-        - !Ref KeepBooks
-        - !Ref CheckItems
+        - !Ref QueryAndDeleteItems
+        - !Ref ChangeAccounts
         - !Ref QueryLists
         - !Ref SendToQueue
 
@@ -474,8 +475,8 @@ Resources:
       ManagedPolicyArns:
         - !Ref RunFunction
         - !Ref GetAndPutItems
-        - !Ref KeepBooks
-        - !Ref CheckItems
+        - !Ref QueryAndDeleteItems
+        - !Ref ChangeAccounts
         - !Ref SendToQueue
         - !Ref ReceiveFromQueue
 
@@ -488,8 +489,8 @@ Resources:
       ManagedPolicyArns:
         - !Ref RunFunction
         - !Ref GetAndPutItems
-        - !Ref KeepBooks
-        - !Ref CheckItems
+        - !Ref QueryAndDeleteItems
+        - !Ref ChangeAccounts
         - !Ref QueryWork
         - !Ref QueryLists
         - !Ref SendToQueue
@@ -503,7 +504,7 @@ Resources:
       ManagedPolicyArns:
         - !Ref RunFunction
         - !Ref GetAndPutItems
-        - !Ref KeepBooks
+        - !Ref QueryAndDeleteItems
         - !Ref QueryWork
 
   ReconcilerRole:
@@ -515,8 +516,8 @@ Resources:
       ManagedPolicyArns:
         - !Ref RunFunction
         - !Ref GetAndPutItems
-        - !Ref KeepBooks
-        - !Ref CheckItems
+        - !Ref QueryAndDeleteItems
+        - !Ref ChangeAccounts
         - !Ref QueryWork
         - !Ref QueryLists
         - !Ref SendToQueue
