@@ -1,0 +1,108 @@
+//! `tallyhold catalog`
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use reqwest::Method;
+use serde_json::json;
+use similar::TextDiff;
+use tallyhold_rules::Catalog;
+
+use crate::client::{Client, Connection};
+use crate::exit::{Exit, Failure, Mistake, Outcome};
+use crate::input;
+use crate::output::{self, Output, count};
+
+const PATH: &[&str] = &["v1", "admin", "catalog"];
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Find the mistakes in a catalog; needs no stack
+    #[command(after_help = "Examples:\n  tallyhold catalog check\n  tallyhold catalog check staging.toml")]
+    Check {
+        #[arg(default_value = "tallyhold.toml")]
+        file: PathBuf,
+    },
+    /// Store a catalog, and show what changes
+    #[command(after_help = "Examples:\n  tallyhold catalog push --dry-run\n  tallyhold catalog push staging.toml")]
+    Push {
+        #[arg(default_value = "tallyhold.toml")]
+        file: PathBuf,
+        /// Show what would change, and store nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Print the stored catalog
+    #[command(after_help = "Examples:\n  tallyhold catalog show > tallyhold.toml")]
+    Show,
+}
+
+pub async fn run(action: Action, connection: &Connection, output: Output) -> Outcome {
+    match action {
+        Action::Check { file } => check(&file, output),
+        Action::Push { file, dry_run } => push(&file, dry_run, connection, output).await,
+        Action::Show => show(&connection.open()?, output).await,
+    }
+}
+
+fn read(file: &Path) -> Result<(String, Catalog), Failure> {
+    let text = input::read_text(file)?;
+    let catalog = Catalog::parse(&file.display().to_string(), &text).map_err(|error| {
+        Failure::mistakes(file, error.mistakes.into_iter().map(|it| Mistake::new(it.line, it.cause)).collect())
+    })?;
+    Ok((text, catalog))
+}
+
+fn check(file: &Path, output: Output) -> Outcome {
+    let (_, catalog) = read(file)?;
+    let (features, plans, packs) = (catalog.features.keys(), catalog.plans.keys(), catalog.packs.keys());
+    let summary = [count(features.len(), "feature"), count(plans.len(), "plan"), count(packs.len(), "pack")];
+    let result = json!({
+        "default_plan": catalog.default_plan,
+        "features": Vec::from_iter(features),
+        "plans": Vec::from_iter(plans),
+        "packs": Vec::from_iter(packs),
+    });
+    output.result(&result, || vec![format!("The catalog is valid: {}.", summary.join(", "))]);
+    Ok(Exit::Done)
+}
+
+async fn stored(client: &Client) -> Result<String, Failure> {
+    Ok(client.send(client.request(Method::GET, PATH)).await?.body)
+}
+
+async fn show(client: &Client, output: Output) -> Outcome {
+    let text = stored(client).await?;
+    if output.json {
+        output.result(&json!({ "text": text }), Vec::new);
+    } else {
+        output::write(&if std::io::stdout().is_terminal() { output::printable_lines(&text) } else { text });
+    }
+    Ok(Exit::Done)
+}
+
+async fn push(file: &Path, dry_run: bool, connection: &Connection, output: Output) -> Outcome {
+    let (text, _) = read(file)?;
+    let (client, name) = (connection.open()?, file.display().to_string());
+    let old = match stored(&client).await {
+        Err(failure) if failure.exit == Exit::NotFound => String::new(),
+        old => input::plain_lines(&old?),
+    };
+    let diff = TextDiff::from_lines(&old, &text).unified_diff().context_radius(2).header("stored", &name).to_string();
+    let is_changed = old != text;
+    if is_changed && !dry_run {
+        let request = client.request(Method::PUT, PATH).header("content-type", "application/toml").body(text);
+        // The stack does not know what the file is called here.
+        let renamed = |it: Failure| Failure { detail: it.detail.replace("tallyhold.toml:", &format!("{name}:")), ..it };
+        client.send(request).await.map_err(renamed)?;
+    }
+    output.result(&json!({ "changed": is_changed, "stored": is_changed && !dry_run, "diff": diff }), || {
+        let verdict = match (is_changed, dry_run) {
+            (false, _) => "The stored catalog is the same.",
+            (true, true) => "Nothing was stored, as this is a dry run.",
+            (true, false) => "Stored. Every function sees it within 60 s.",
+        };
+        diff.lines().chain([verdict]).map(|line| line.replace('\t', "    ")).collect()
+    });
+    Ok(Exit::Done)
+}

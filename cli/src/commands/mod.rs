@@ -1,0 +1,120 @@
+//! The commands, a module each.
+
+mod account;
+mod catalog;
+mod completions;
+mod doctor;
+mod events;
+mod holds;
+mod import;
+mod init;
+mod keys;
+mod ledger;
+mod load;
+mod reconcile;
+mod reviews;
+mod trigger;
+mod usage;
+
+use std::num::NonZeroUsize;
+
+use crate::client::{Connection, Listing};
+use crate::exit::{Exit, Outcome};
+use crate::output::{self, Output};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run every function in one process on this machine
+    #[command(after_help = "Examples:\n  tallyhold dev\n  tallyhold dev --config tallyhold.toml --port 0")]
+    Dev(tallyhold::dev::Options),
+    /// Show the gate, the inbox and the meter at work, in a sandbox of its own
+    #[command(after_help = "Examples:\n  tallyhold demo\n  tallyhold demo --json")]
+    Demo,
+    /// Write a commented catalog to start from
+    Init(init::Options),
+    /// Check, show or store the catalog
+    #[command(subcommand)]
+    Catalog(catalog::Action),
+    /// Create, list or delete API keys
+    #[command(subcommand)]
+    Keys(keys::Action),
+    /// Show an account's plan, cycle and balances
+    Account(account::Options),
+    /// List an account's holds
+    Holds(holds::Options),
+    /// List, show or replay provider events
+    #[command(subcommand)]
+    Events(events::Action),
+    /// Prove an account's meters against its ledger, and repair them
+    Reconcile(reconcile::Options),
+    /// List or resolve what needs a person
+    #[command(subcommand)]
+    Reviews(reviews::Action),
+    /// Export an account's ledger
+    #[command(subcommand)]
+    Ledger(ledger::Action),
+    /// Record usage from a file
+    #[command(subcommand)]
+    Usage(usage::Action),
+    /// Bring in the customers that a provider already has
+    #[command(subcommand)]
+    Import(import::Source),
+    /// Have a stand-in provider send a signed event to `tallyhold dev`
+    #[command(subcommand)]
+    Trigger(trigger::Event),
+    /// Check a stack's catalog, secrets, providers and schedules
+    Doctor(doctor::Options),
+    /// Race jobs for one scratch account's limit, and measure the gate
+    Load(load::Options),
+    /// Print a shell's completion script
+    Completions(completions::Options),
+}
+
+impl Command {
+    pub async fn run(self, connection: &Connection, output: Output) -> Outcome {
+        match self {
+            Command::Dev(options) => Ok(tallyhold::dev::run(options).await.map(|()| Exit::Done)?),
+            Command::Demo => Ok(tallyhold::lab::demo(output.json).await.map(|()| Exit::Done)?),
+            Command::Init(options) => init::run(options, output),
+            Command::Catalog(action) => catalog::run(action, connection, output).await,
+            Command::Keys(action) => keys::run(action, &connection.open()?, output).await,
+            Command::Account(options) => account::run(options, &connection.open()?, output).await,
+            Command::Holds(options) => holds::run(options, &connection.open()?, output).await,
+            Command::Events(action) => events::run(action, &connection.open()?, output).await,
+            Command::Reconcile(options) => reconcile::run(options, &connection.open()?, output).await,
+            Command::Reviews(action) => reviews::run(action, &connection.open()?, output).await,
+            Command::Ledger(action) => ledger::run(action, &connection.open()?, output).await,
+            Command::Usage(action) => usage::run(action, connection, output).await,
+            Command::Import(source) => import::run(source, &connection.open()?, output).await,
+            Command::Trigger(event) => trigger::run(event, &connection.open()?, output).await,
+            Command::Doctor(_) => doctor::run(&connection.open()?, output).await,
+            Command::Load(options) => load::run(options, &connection.open()?, output).await,
+            Command::Completions(options) => completions::run(options),
+        }
+    }
+}
+
+/// How much of a list to read.
+#[derive(clap::Args)]
+pub struct Extent {
+    /// List at most this many
+    #[arg(long, value_name = "N", default_value = "100")]
+    limit: NonZeroUsize,
+    /// List every one
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+}
+
+impl Extent {
+    fn wanted(&self) -> usize {
+        if self.all { usize::MAX } else { self.limit.get() }
+    }
+}
+
+fn print_listing(listing: &Listing, fields: &[&str], when_empty: &str, output: Output) -> Outcome {
+    output.result(listing, || output::records(&listing.data, fields, when_empty));
+    if listing.next_cursor.is_some() && !output.json {
+        output::note("there may be more; use --all, or a higher --limit");
+    }
+    Ok(Exit::Done)
+}

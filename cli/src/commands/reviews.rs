@@ -1,0 +1,51 @@
+//! `tallyhold reviews`
+
+use serde_json::json;
+use tallyhold_rules::Key;
+
+use super::{Extent, print_listing};
+use crate::client::Client;
+use crate::exit::{Exit, Outcome};
+use crate::output::{Output, show};
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// List the open reviews, oldest first
+    #[command(after_help = "Examples:\n  tallyhold reviews list")]
+    List(Extent),
+    /// Close a review
+    #[command(
+        after_help = "Examples:\n  tallyhold reviews resolve ID dismiss\n  tallyhold reviews resolve ID carry-forward"
+    )]
+    Resolve {
+        /// The id that `reviews list` shows
+        id: Key,
+        action: Resolution,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolution {
+    /// Change nothing
+    Dismiss,
+    /// Bill the difference once, in the open period
+    #[value(alias = "carry_forward")]
+    CarryForward,
+}
+
+pub async fn run(action: Action, client: &Client, output: Output) -> Outcome {
+    match action {
+        Action::List(extent) => {
+            let reviews = client.list(&["v1", "admin", "reviews"], &[], extent.wanted()).await?;
+            print_listing(&reviews, &["id", "kind", "account", "opened_at", "detail"], "No open reviews.", output)
+        }
+        Action::Resolve { id, action } => {
+            let path = ["v1", "admin", "reviews", id.as_str(), "resolve"];
+            let review = client.post(&path, &json!({ "action": action })).await?;
+            output.result(&review, || vec![format!("Resolved {id}: {}.", show(&review["resolution"]))]);
+            // A review is resolved once, so someone else's choice may stand.
+            Ok(Exit::problem_if(review["resolution"] != json!(action) && review["resolution"] != "mended"))
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Reads files as people, Windows and spreadsheets save them. What is ambiguous is refused with its line.
+
+mod json;
+mod number;
+mod record;
+mod schema;
+mod sheet;
+mod text;
+mod time;
+
+use std::path::Path;
+use std::str::FromStr;
+
+use tallyhold_rules::ids::BadId;
+
+pub use self::number::{DecimalMark, amount};
+pub use self::record::{Cell, Records, Row};
+pub use self::schema::{Field, Schema};
+pub use self::text::{plain_lines, read_text};
+pub use self::time::{Calendar, DateOrder, looks_like_time, offset};
+use crate::exit::Failure;
+
+/// The content decides between JSON and CSV, since a pipe has no extension.
+pub fn read_records(path: &Path, schema: &Schema) -> Result<Records, Failure> {
+    // Files that were joined keep their byte-order marks.
+    let text = read_text(path)?.replace('\u{feff}', "");
+    if text.trim().is_empty() {
+        return Err(Failure::file(path, "it is empty"));
+    }
+    Ok(if json::is_json(&text) { json::read(&text, schema) } else { sheet::read(&text, schema) })
+}
+
+pub fn id<Id: FromStr<Err = BadId>>(cell: &Cell) -> Result<Id, String> {
+    if number::is_rounded_by_spreadsheet(cell.text()) {
+        return Err("looks like a long number that a spreadsheet rounded; export the column as text".into());
+    }
+    cell.text().parse().map_err(|error: BadId| error.to_string())
+}

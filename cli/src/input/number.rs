@@ -1,0 +1,118 @@
+//! Whole amounts, however their digits are grouped.
+
+use tallyhold_rules::Amount;
+
+use super::Cell;
+
+const NOT_AN_AMOUNT: &str = "must be a whole number from 1 to 10^15";
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum DecimalMark {
+    /// 1,000 is a thousand
+    Dot,
+    /// 1.000 is a thousand
+    Comma,
+}
+
+impl DecimalMark {
+    /// The mark that some values need and none contradicts.
+    pub fn proved_by<'a>(values: impl Iterator<Item = &'a str>) -> Option<DecimalMark> {
+        let mut needed = values.filter_map(|text| match (digits(text, Self::Dot), digits(text, Self::Comma)) {
+            (Some(_), None) => Some(Self::Dot),
+            (None, Some(_)) => Some(Self::Comma),
+            _ => None,
+        });
+        let first = needed.next()?;
+        needed.all(|mark| mark == first).then_some(first)
+    }
+}
+
+pub fn amount(cell: &Cell, mark: Option<DecimalMark>) -> Result<Amount, String> {
+    let read = match (cell, mark) {
+        // Every amount is exact as a float.
+        (Cell::Number(text), _) => text.parse::<f64>().ok().filter(|it| it.fract() == 0.0).map(|it| it as i64),
+        (Cell::Text(text), _) if is_rounded_by_spreadsheet(text) => {
+            return Err("may have been rounded by a spreadsheet; export the column with all its digits".into());
+        }
+        (Cell::Text(text), Some(mark)) => digits(text, mark).and_then(whole),
+        (Cell::Text(text), None) => match (digits(text, DecimalMark::Dot), digits(text, DecimalMark::Comma)) {
+            (Some(dot), Some(comma)) if dot != comma => {
+                let (for_thousands, number) = if text.contains(',') { ("dot", dot.0) } else { ("comma", comma.0) };
+                return Err(format!(
+                    "may be {number} or have decimals; for {number} use --decimal-mark {for_thousands}"
+                ));
+            }
+            (dot, comma) => dot.or(comma).and_then(whole),
+        },
+    };
+    read.and_then(Amount::new).ok_or_else(|| NOT_AN_AMOUNT.into())
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The digits before and after `mark`, if the text is a well-grouped number with that mark.
+fn digits(text: &str, mark: DecimalMark) -> Option<(String, &str)> {
+    let (decimal, thousands) = if mark == DecimalMark::Dot { ('.', ',') } else { (',', '.') };
+    let text = text.strip_prefix(['+', '\'']).unwrap_or(text);
+    let (integer, fraction) = text.split_once(decimal).unwrap_or((text, "0"));
+    let groups: Vec<&str> =
+        integer.split(|it: char| it == thousands || it.is_whitespace() || matches!(it, '\'' | '’' | '_')).collect();
+    let is_grouped = match groups[..] {
+        // India groups in twos above the thousands.
+        [first, ref middle @ .., last] => {
+            first.len() <= 3
+                && !first.starts_with('0')
+                && last.len() == 3
+                && [2, 3].iter().any(|size| middle.iter().all(|group| group.len() == *size))
+        }
+        _ => true,
+    };
+    (is_grouped && groups.iter().all(|group| is_digits(group)) && is_digits(fraction))
+        .then(|| (groups.concat(), fraction))
+}
+
+fn whole((integer, fraction): (String, &str)) -> Option<i64> {
+    integer.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
+}
+
+/// Such as 1.23457E+11.
+pub fn is_rounded_by_spreadsheet(text: &str) -> bool {
+    text.split_once("E+")
+        .or_else(|| text.split_once("e+"))
+        .is_some_and(|(mantissa, exponent)| is_digits(exponent) && mantissa.split(['.', ',']).all(is_digits))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str, mark: Option<DecimalMark>) -> Result<i64, String> {
+        amount(&Cell::Text(text.into()), mark).map(Amount::get)
+    }
+
+    #[test]
+    fn grouping_and_zero_decimals_change_nothing() {
+        let spellings = ["1234567", "1,234,567", "1.234.567,00", "1 234 567", "1'234'567.0", "12,34,567", "+1234567,0"];
+        for text in spellings {
+            assert_eq!(read(text, None), Ok(1_234_567), "{text}");
+        }
+    }
+
+    #[test]
+    fn one_mark_before_three_digits_needs_proof() {
+        assert!(read("1.000", None).unwrap_err().contains("--decimal-mark comma"));
+        assert_eq!(read("1.000", Some(DecimalMark::Comma)), Ok(1_000));
+        assert_eq!(read("1.000", Some(DecimalMark::Dot)), Ok(1));
+        assert_eq!(DecimalMark::proved_by(["1.000", "7", "2.000.000"].into_iter()), Some(DecimalMark::Comma));
+        assert_eq!(DecimalMark::proved_by(["1.0", "1,0"].into_iter()), None);
+    }
+
+    #[test]
+    fn what_is_not_a_whole_positive_number_is_refused() {
+        for text in ["0", "-5", "1.5", "1,23", "0,500", "12 34", "$5", "5k", "1.2E+11", "1000000000000001"] {
+            assert!(read(text, None).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What the CSV and JSON readers both produce.
+
+use tallyhold_rules::ids::quoted;
+
+use crate::exit::Mistake;
+
+#[derive(Default)]
+pub struct Records {
+    pub rows: Vec<Row>,
+    pub mistakes: Vec<Mistake>,
+    pub unused: Vec<UnusedColumn>,
+}
+
+/// A column with values that no field takes.
+pub struct UnusedColumn {
+    pub name: String,
+    pub line: usize,
+    pub sample: String,
+}
+
+impl Records {
+    pub(super) fn refused(mistakes: Vec<Mistake>) -> Records {
+        Records { mistakes, ..Records::default() }
+    }
+
+    pub(super) fn leave_out(&mut self, name: &str, line: usize, sample: &str) {
+        if !self.unused.iter().any(|column| column.name == name) {
+            self.unused.push(UnusedColumn { name: name.into(), line, sample: sample.into() });
+        }
+    }
+}
+
+pub enum Cell {
+    Text(String),
+    /// A JSON number as it was written, whose dot is always a decimal mark.
+    Number(String),
+}
+
+impl Cell {
+    pub fn text(&self) -> &str {
+        let (Cell::Text(text) | Cell::Number(text)) = self;
+        text
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        matches!(self, Cell::Text(_)).then(|| self.text())
+    }
+}
+
+pub struct Row {
+    pub line: usize,
+    /// By field, without the empty ones.
+    pub(super) cells: Vec<(&'static str, Cell)>,
+}
+
+impl Row {
+    pub fn cell(&self, field: &str) -> Option<&Cell> {
+        self.cells.iter().find(|(name, _)| *name == field).map(|(_, cell)| cell)
+    }
+
+    pub fn optional<T>(&self, field: &str, read: impl FnOnce(&Cell) -> Result<T, String>) -> Result<Option<T>, String> {
+        let named = |cell: &Cell| read(cell).map_err(|cause| format!("{field}: {} {cause}", quoted(cell.text())));
+        self.cell(field).map(named).transpose()
+    }
+
+    pub fn required<T>(&self, field: &str, read: impl FnOnce(&Cell) -> Result<T, String>) -> Result<T, String> {
+        self.optional(field, read)?.ok_or_else(|| format!("{field}: it has no value"))
+    }
+}
