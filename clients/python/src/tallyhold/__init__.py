@@ -1,0 +1,36 @@
+"""Client for Tallyhold: holds, spends, credits and usage."""
+
+from . import wire
+from ._async.client import AsyncTallyhold
+from ._async.job import AsyncJob
+from ._async.recorder import AsyncRecorder
+from ._async.stream import AsyncMeteredStream
+from ._buffer import UsageFailure
+from ._paginate import apaginate, paginate
+from ._sync.client import Tallyhold
+from ._sync.job import Job
+from ._sync.recorder import Recorder
+from ._sync.stream import MeteredStream
+from .errors import ApiError, HoldEnded, LimitExceeded, TallyholdError, Unreachable, Unsettled, WorkStopped
+
+__all__ = [
+    "ApiError",
+    "AsyncJob",
+    "AsyncMeteredStream",
+    "AsyncRecorder",
+    "AsyncTallyhold",
+    "HoldEnded",
+    "Job",
+    "LimitExceeded",
+    "MeteredStream",
+    "Recorder",
+    "Tallyhold",
+    "TallyholdError",
+    "Unreachable",
+    "Unsettled",
+    "UsageFailure",
+    "WorkStopped",
+    "apaginate",
+    "paginate",
+    "wire",
+]

@@ -1,0 +1,203 @@
+"""One attempt at some work, under a hold that a task keeps alive."""
+
+import asyncio
+import math
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from time import monotonic
+
+from .._checks import check_amount
+from .._notify import log, notify
+from .._progress import (
+    EXTEND_ROUNDS,
+    RELEASE_SECONDS,
+    Chore,
+    HoldOptions,
+    JobView,
+    Progress,
+    Settings,
+    hold_call,
+    may_have_reserved,
+)
+from .._protocol import Call, account_path
+from ..errors import LimitExceeded, TallyholdError, Unsettled
+from ..wire import Hold, Outcome
+from .transport import AsyncTransport
+
+
+@dataclass
+class AsyncJobContext:
+    transport: AsyncTransport
+    on_unsettled: Callable[[Unsettled], object] | None
+    open_jobs: set["AsyncJob"] = field(default_factory=set)
+
+
+async def start_job(context: AsyncJobContext, account: str, options: HoldOptions) -> "AsyncJob":
+    settings, key, transport = Settings(options), str(uuid.uuid4()), context.transport
+    reserve = Call("PUT", account_path(account, "holds", key), settings.request)
+    asked_at = monotonic()
+    try:
+        hold = await transport.json(Hold, reserve)
+        # A repeated reserve renews nothing, so a slow one may have left little of the lease.
+        if monotonic() - asked_at > hold["lease_seconds"] / 3:
+            hold = await transport.json(Hold, hold_call(account, key, "charge", {"used": 0}))
+    except BaseException as error:
+        if may_have_reserved(error):
+            # If this fails too, the hold expires at 0.
+            with suppress(TallyholdError):
+                await transport.json(Hold, hold_call(account, key, "settle", {"outcome": "failed"}), RELEASE_SECONDS)
+        raise
+    return AsyncJob(context, Progress(hold, settings))
+
+
+class AsyncJob(JobView):
+    """Tasks of one loop may share it. `stopped` is set when the work must stop."""
+
+    def __init__(self, context: AsyncJobContext, progress: Progress) -> None:
+        super().__init__(progress)
+        self.stopped = asyncio.Event()
+        self._context = context
+        self._cleanup = AsyncExitStack()
+        self._growing = asyncio.Lock()
+        self._wake = asyncio.Event()
+        self._interruption: asyncio.Timeout | None = None
+        self._settling: asyncio.Task[None] | None = None
+        context.open_jobs.add(self)
+        self._keeper = asyncio.create_task(self._keep_alive())
+
+    async def use(self, amount: int) -> None:
+        """Adds past usage. It waits only if the hold must grow, and raises `WorkStopped` if it cannot."""
+        check_amount("amount", amount, 0)
+        await self.set_total(self.used + amount)
+
+    async def set_total(self, total: int) -> None:
+        """Like `use`, but replaces the total, as with a model's exact count. It may be lower."""
+        if self._progress.set_total(total):
+            self._wake.set()
+        # Work that never waits would starve the task that sends totals and renews the lease.
+        await asyncio.sleep(0)
+        await self._cover(total, may_grow=self._progress.settings.extend_by > 0)
+
+    async def ensure(self, amount: int) -> None:
+        """Makes the hold cover `amount` more before that is spent, or raises `WorkStopped`."""
+        check_amount("amount", amount, 0)
+        await self._cover(self.used + amount, may_grow=True)
+
+    async def _cover(self, needed: int, may_grow: bool) -> None:
+        progress = self._progress
+        if may_grow and not progress.covers(needed):
+            async with self._growing:
+                if not (progress.covers(needed) or progress.stop or progress.is_finishing):
+                    try:
+                        await self._extend(needed + progress.settings.extend_by)
+                    except TallyholdError as error:
+                        progress.failed_to_cover(needed, error)
+        try:
+            progress.check(needed)
+        finally:
+            # The work learns of it by this exception, and is left to wind down uninterrupted.
+            if progress.stop:
+                self.stopped.set()
+
+    async def _extend(self, wanted: int, once_within: float | None = None) -> None:
+        """Grows towards `wanted`. If that is refused it takes what is left, and then raises the refusal."""
+        progress, refusal = self._progress, None
+        amount = min(wanted, progress.settings.max_amount)
+        for _ in range(EXTEND_ROUNDS):
+            if progress.covers(amount):
+                break
+            try:
+                call = progress.call("extend", amount=amount)
+                progress.renewed("extend", await self._context.transport.json(Hold, call, once_within))
+            except LimitExceeded as error:
+                refusal = error
+                amount -= error.needed - error.available
+        progress.is_refused = refusal is not None
+        if refusal:
+            raise refusal
+
+    @asynccontextmanager
+    async def _interruptible(self) -> AsyncIterator[None]:
+        """Raises `WorkStopped` at whatever the block awaits when the hold is lost."""
+        self.check()
+        interruption = asyncio.timeout(None)
+        try:
+            async with interruption:
+                self._interruption = interruption
+                yield
+        except TimeoutError:
+            if interruption.expired():
+                self.check()
+            raise
+        finally:
+            self._interruption = None
+
+    def _interrupt(self) -> None:
+        if self._progress.stop and not self.stopped.is_set():
+            self.stopped.set()
+            if self._interruption:
+                self._interruption.reschedule(0)
+
+    async def _keep_alive(self) -> None:
+        progress = self._progress
+        while not progress.is_finishing:
+            self._wake.clear()
+            due, chore = progress.next_chore()
+            if (wait := due - monotonic()) > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(None if wait == math.inf else wait):
+                        await self._wake.wait()
+            elif chore == "abandon":
+                await self._abandon()
+            elif chore == "expire":
+                progress.halt("expired", progress.last_error)
+            else:
+                await self._renew(chore)
+            self._interrupt()
+
+    async def _renew(self, chore: Chore) -> None:
+        progress, used = self._progress, self.used
+        try:
+            if chore == "extend":
+                await self._extend(progress.next_amount, progress.attempt_seconds)
+            else:
+                call = progress.call("charge", used=used)
+                progress.charged(await self._context.transport.json(Hold, call, progress.attempt_seconds), used)
+        except Exception as error:
+            progress.failed(chore, error)
+
+    def _abandon_in(self, seconds: float) -> None:
+        self._progress.abandon_at = monotonic() + seconds
+        if seconds < math.inf:
+            self._wake.set()
+
+    async def _abandon(self) -> None:
+        if not self._settling:
+            self._progress.halt("abandoned")
+            self._interrupt()
+        await self._finish("failed")
+
+    async def _finish(self, outcome: Outcome) -> None:
+        """Settles, once, in a task that outlives a cancellation. Closing the client waits for it."""
+        self._settling = self._settling or asyncio.create_task(self._settle(outcome))
+        await asyncio.shield(self._settling)
+
+    async def _settle(self, outcome: Outcome) -> None:
+        """A failure is reported, not raised, so that neither the work's result nor its error is lost."""
+        progress = self._progress
+        # A source's cleanup may report a last total, so it comes first.
+        try:
+            await self._cleanup.aclose()
+        except Exception as error:
+            if error is not progress.stop:
+                log.exception("a metered source could not be closed")
+        progress.is_finishing = True
+        self._keeper.cancel()
+        try:
+            progress.hold = await self._context.transport.json(Hold, progress.settle_call(outcome))
+        except Exception as error:
+            notify(self._context.on_unsettled, Unsettled(self.hold["account"], self.hold["key"], self.used, error))
+        finally:
+            self._context.open_jobs.discard(self)

@@ -1,0 +1,183 @@
+"""A running job's totals, and what its hold needs next. It does no I/O, so both clients share it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from time import monotonic
+from typing import Literal, NotRequired
+
+from ._checks import MAX_AMOUNT, check_amount, check_seconds
+from ._protocol import Call, account_path
+from ._retry import backoff, is_transient
+from .errors import ApiError, HoldEnded, LimitExceeded, StopReason, WorkStopped
+from .wire import Hold, Outcome, ReserveRequest
+
+Chore = Literal["charge", "extend", "expire", "abandon"]
+
+# Others may take the room that a refusal showed, so asking for it can fail again.
+EXTEND_ROUNDS = 3
+RELEASE_SECONDS = 2
+
+
+class HoldOptions(ReserveRequest):
+    extend_by: NotRequired[int | None]
+    max_amount: NotRequired[int | None]
+    charge_overrun: NotRequired[bool]
+    report_seconds: NotRequired[float]
+
+
+class Settings:
+    """Splits the options into the reserve request and what the helper itself needs."""
+
+    def __init__(self, options: HoldOptions) -> None:
+        own = HoldOptions.__annotations__.keys() - ReserveRequest.__annotations__.keys()
+        self.request = {name: value for name, value in options.items() if name not in own}
+        self.extend_by = options.get("extend_by") or 0
+        max_amount = options.get("max_amount")
+        self.max_amount = MAX_AMOUNT if max_amount is None else max_amount
+        self.charge_overrun = options.get("charge_overrun", False)
+        self.report_seconds = options.get("report_seconds", 1)
+        check_amount("amount", options.get("amount"), 1)
+        check_amount("max_amount", self.max_amount, options["amount"])
+        check_amount("extend_by", self.extend_by, 0)
+        check_seconds("report_seconds", self.report_seconds)
+
+
+def hold_call(account: str, key: str, action: str, body: Mapping[str, object]) -> Call:
+    return Call("POST", account_path(account, "holds", key, action), body)
+
+
+def may_have_reserved(error: BaseException) -> bool:
+    return not isinstance(error, ApiError) or is_transient(error)
+
+
+@dataclass
+class _Pause:
+    until: float = 0
+    failures: int = 0
+
+
+class Progress:
+    def __init__(self, hold: Hold, settings: Settings) -> None:
+        self.hold = hold
+        self.settings = settings
+        self.used = 0
+        self.stop: WorkStopped | None = None
+        self.is_finishing = False
+        self.is_refused = False
+        self.abandon_at = math.inf
+        self.last_error: Exception | None = None
+        self._sent = 0
+        self._renewed_at = self._charged_at = monotonic()
+        # Apart, so that a rate limit on extending never delays the lease's renewal.
+        self._pauses: dict[Chore, _Pause] = {"charge": _Pause(), "extend": _Pause()}
+
+    @property
+    def remaining(self) -> int:
+        return max(0, self.hold["amount"] - self.used)
+
+    @property
+    def attempt_seconds(self) -> float:
+        """Short enough that a request that hangs leaves time for another within the lease."""
+        lease = self.hold["lease_seconds"]
+        return max(0.01, min(lease / 3, self._renewed_at + lease - monotonic()))
+
+    @property
+    def next_amount(self) -> int:
+        return max(self.hold["amount"], self.used) + self.settings.extend_by
+
+    def covers(self, total: int) -> bool:
+        return total <= self.hold["amount"]
+
+    def call(self, action: str, **body: object) -> Call:
+        return hold_call(self.hold["account"], self.hold["key"], action, body)
+
+    def settle_call(self, outcome: Outcome) -> Call:
+        outcome = "failed" if self.stop else outcome
+        return self.call("settle", used=self.used, outcome=outcome, charge_overrun=self.settings.charge_overrun)
+
+    def next_chore(self) -> tuple[float, Chore]:
+        """Renewals go on after a stop: the work may take a while to wind down, and its hold must last."""
+        lease, settings, now = self.hold["lease_seconds"], self.settings, monotonic()
+        due: list[tuple[float, Chore]] = [(self.abandon_at, "abandon")]
+        if not self.stop:
+            due.append((self._renewed_at + lease, "expire"))
+        if self.hold["status"] == "running" and now < self._renewed_at + lease:
+            report_at = self._charged_at + settings.report_seconds if self.used > self._sent else math.inf
+            due.append((max(min(self._renewed_at + lease / 3, report_at), self._pauses["charge"].until), "charge"))
+            may_grow = not self.is_refused and not self.stop and self.hold["amount"] < settings.max_amount
+            if may_grow and self.remaining < settings.extend_by / 2:
+                due.append((max(now, self._pauses["extend"].until), "extend"))
+        return min(due)
+
+    def set_total(self, total: int) -> bool:
+        """True if that brought the next chore forward."""
+        check_amount("total", total, 0)
+        due_before, _ = self.next_chore()
+        self.used = total
+        return self.next_chore()[0] < due_before
+
+    def charged(self, hold: Hold, total: int) -> None:
+        self._sent = max(self._sent, total)
+        self._charged_at = monotonic()
+        self.renewed("charge", hold)
+
+    def renewed(self, chore: Chore, hold: Hold) -> None:
+        self._renewed_at = monotonic()
+        self._pauses[chore] = _Pause()
+        self._saw(hold)
+
+    def failed(self, chore: Chore, error: Exception) -> None:
+        if isinstance(error, HoldEnded) and not self.is_finishing:
+            self._saw(error.hold)
+            self.halt("expired" if error.hold["status"] == "expired" else "ended", error)
+        failures = self._pauses[chore].failures + 1
+        self._pauses[chore] = _Pause(monotonic() + backoff(error, failures), failures)
+        self.last_error = error
+
+    def failed_to_cover(self, needed: int, error: Exception) -> None:
+        self.failed("extend", error)
+        if not self.covers(needed):
+            self.halt("refused" if isinstance(error, LimitExceeded) else "unavailable", error)
+
+    def halt(self, reason: StopReason, cause: Exception | None = None) -> None:
+        """The first reason stays."""
+        self.stop = self.stop or WorkStopped(reason, cause)
+
+    def check(self, needed: int = 0) -> None:
+        if self.is_finishing:
+            self.halt("ended")
+        if not self.covers(needed):
+            self.halt("capped")
+        if self.stop:
+            raise self.stop
+
+    def _saw(self, hold: Hold) -> None:
+        """Replies can overtake each other, and a hold neither shrinks nor restarts."""
+        if not self.is_finishing and self.hold["status"] == "running" and hold["amount"] >= self.hold["amount"]:
+            self.hold = hold
+
+
+class JobView:
+    """What the work can read of its job."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    @property
+    def hold(self) -> Hold:
+        """The hold as the server last showed it; after the work, as it ended."""
+        return self._progress.hold
+
+    @property
+    def used(self) -> int:
+        return self._progress.used
+
+    @property
+    def remaining(self) -> int:
+        """What the hold still covers."""
+        return self._progress.remaining
+
+    def check(self) -> None:
+        """Raises `WorkStopped` if the work must stop."""
+        self._progress.check()

@@ -1,0 +1,183 @@
+"""One attempt at some work, under a hold that a thread keeps alive."""
+
+import math
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from time import monotonic
+
+from .._checks import check_amount
+from .._notify import log, notify
+from .._progress import (
+    EXTEND_ROUNDS,
+    RELEASE_SECONDS,
+    Chore,
+    HoldOptions,
+    JobView,
+    Progress,
+    Settings,
+    hold_call,
+    may_have_reserved,
+)
+from .._protocol import Call, account_path
+from ..errors import LimitExceeded, TallyholdError, Unsettled
+from ..wire import Hold, Outcome
+from .transport import Transport
+
+
+@dataclass
+class JobContext:
+    transport: Transport
+    on_unsettled: Callable[[Unsettled], object] | None
+    open_jobs: set["Job"] = field(default_factory=set)
+
+
+def start_job(context: JobContext, account: str, options: HoldOptions) -> "Job":
+    settings, key, transport = Settings(options), str(uuid.uuid4()), context.transport
+    reserve = Call("PUT", account_path(account, "holds", key), settings.request)
+    asked_at = monotonic()
+    try:
+        hold = transport.json(Hold, reserve)
+        # A repeated reserve renews nothing, so a slow one may have left little of the lease.
+        if monotonic() - asked_at > hold["lease_seconds"] / 3:
+            hold = transport.json(Hold, hold_call(account, key, "charge", {"used": 0}))
+    except BaseException as error:
+        if may_have_reserved(error):
+            # If this fails too, the hold expires at 0.
+            with suppress(TallyholdError):
+                transport.json(Hold, hold_call(account, key, "settle", {"outcome": "failed"}), RELEASE_SECONDS)
+        raise
+    return Job(context, Progress(hold, settings))
+
+
+class Job(JobView):
+    """Threads may share it. `stopped` is set when the work must stop."""
+
+    def __init__(self, context: JobContext, progress: Progress) -> None:
+        super().__init__(progress)
+        self.stopped = threading.Event()
+        self._context = context
+        self._cleanup = ExitStack()
+        self._counting = threading.Lock()
+        self._growing = threading.Lock()
+        self._settling = threading.RLock()
+        # Unlike an Event, this is safe to signal from a finalizer.
+        self._wake: SimpleQueue[None] = SimpleQueue()
+        context.open_jobs.add(self)
+        threading.Thread(target=self._keep_alive, name="tallyhold-hold", daemon=True).start()
+
+    def use(self, amount: int) -> None:
+        """Adds past usage. It waits only if the hold must grow, and raises `WorkStopped` if it cannot."""
+        check_amount("amount", amount, 0)
+        with self._counting:
+            self._count(self.used + amount)
+        self._cover(self.used, may_grow=self._progress.settings.extend_by > 0)
+
+    def set_total(self, total: int) -> None:
+        """Like `use`, but replaces the total, as with a model's exact count. It may be lower."""
+        with self._counting:
+            self._count(total)
+        self._cover(total, may_grow=self._progress.settings.extend_by > 0)
+
+    def ensure(self, amount: int) -> None:
+        """Makes the hold cover `amount` more before that is spent, or raises `WorkStopped`."""
+        check_amount("amount", amount, 0)
+        self._cover(self.used + amount, may_grow=True)
+
+    def _count(self, total: int) -> None:
+        if self._progress.set_total(total):
+            self._wake.put(None)
+
+    def _cover(self, needed: int, may_grow: bool) -> None:
+        progress = self._progress
+        if may_grow and not progress.covers(needed):
+            with self._growing:
+                if not (progress.covers(needed) or progress.stop or progress.is_finishing):
+                    try:
+                        self._extend(needed + progress.settings.extend_by)
+                    except TallyholdError as error:
+                        progress.failed_to_cover(needed, error)
+        try:
+            progress.check(needed)
+        finally:
+            if progress.stop:
+                self.stopped.set()
+
+    def _extend(self, wanted: int, once_within: float | None = None) -> None:
+        """Grows towards `wanted`. If that is refused it takes what is left, and then raises the refusal."""
+        progress, refusal = self._progress, None
+        amount = min(wanted, progress.settings.max_amount)
+        for _ in range(EXTEND_ROUNDS):
+            if progress.covers(amount):
+                break
+            try:
+                call = progress.call("extend", amount=amount)
+                progress.renewed("extend", self._context.transport.json(Hold, call, once_within))
+            except LimitExceeded as error:
+                refusal = error
+                amount -= error.needed - error.available
+        progress.is_refused = refusal is not None
+        if refusal:
+            raise refusal
+
+    def _keep_alive(self) -> None:
+        progress = self._progress
+        while not progress.is_finishing:
+            due, chore = progress.next_chore()
+            if (wait := due - monotonic()) > 0:
+                with suppress(Empty):
+                    self._wake.get(timeout=None if wait == math.inf else wait)
+            elif chore == "abandon":
+                self._abandon()
+            elif chore == "expire":
+                progress.halt("expired", progress.last_error)
+            else:
+                self._renew(chore)
+            if progress.stop:
+                self.stopped.set()
+
+    def _renew(self, chore: Chore) -> None:
+        progress, used = self._progress, self.used
+        try:
+            if chore == "extend":
+                self._extend(progress.next_amount, progress.attempt_seconds)
+            else:
+                call = progress.call("charge", used=used)
+                progress.charged(self._context.transport.json(Hold, call, progress.attempt_seconds), used)
+        except Exception as error:
+            progress.failed(chore, error)
+
+    def _abandon_in(self, seconds: float) -> None:
+        self._progress.abandon_at = monotonic() + seconds
+        if seconds < math.inf:
+            self._wake.put(None)
+
+    def _abandon(self) -> None:
+        if not self._progress.is_finishing:
+            self._progress.halt("abandoned")
+            self.stopped.set()
+        self._finish("failed")
+
+    def _finish(self, outcome: Outcome) -> None:
+        """Settles, once. A failure is reported, not raised, so that neither the work's result nor its error is lost."""
+        progress = self._progress
+        with self._settling:
+            if progress.is_finishing:
+                return
+            # A source's cleanup may report a last total, so it comes first.
+            try:
+                self._cleanup.close()
+            except Exception as error:
+                if error is not progress.stop:
+                    log.exception("a metered source could not be closed")
+            progress.is_finishing = True
+            self._wake.put(None)
+            try:
+                progress.hold = self._context.transport.json(Hold, progress.settle_call(outcome))
+            except Exception as error:
+                notify(self._context.on_unsettled, Unsettled(self.hold["account"], self.hold["key"], self.used, error))
+            finally:
+                self._context.open_jobs.discard(self)

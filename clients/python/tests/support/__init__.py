@@ -1,0 +1,1 @@
+"""Servers and stand-ins for the tests."""

@@ -1,0 +1,16 @@
+import { ApiError, Unreachable } from "./errors.js";
+
+const TRANSIENT_STATUSES = [408, 429, 502, 503, 504];
+
+export function isTransient(error: unknown): boolean {
+  return error instanceof Unreachable || (error instanceof ApiError && TRANSIENT_STATUSES.includes(error.status));
+}
+
+export function retryAfter(error: unknown): number {
+  return (error instanceof ApiError && error.retry_after) || 0;
+}
+
+/** Seconds to wait. Jitter keeps callers that failed together from returning together. */
+export function backoff(error: unknown, failures: number): number {
+  return retryAfter(error) + Math.min(2, 0.05 * 2 ** failures) * (0.5 + Math.random() / 2);
+}

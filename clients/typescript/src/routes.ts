@@ -1,0 +1,146 @@
+import type { CallOptions, Transport } from "./transport.js";
+import type * as wire from "./wire.js";
+
+/** One method for each app route. */
+export class Routes {
+  readonly #transport: Transport;
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+  }
+
+  /** The plan, the cycle and every feature's balance. */
+  async getAccount(account: string, options?: CallOptions): Promise<wire.Account> {
+    return this.#transport.json({ method: "GET", path: accountPath(account) }, options);
+  }
+
+  /** Sets the plan, limits, anchor or provider links by hand. */
+  async updateAccount(account: string, body: wire.AccountChanges, options?: CallOptions): Promise<wire.Account> {
+    return this.#transport.json({ method: "PATCH", path: accountPath(account), body }, options);
+  }
+
+  /** Reads the provider now, as a checkout return page needs. */
+  async syncAccount(account: string, body: wire.SyncRequest = {}, options?: CallOptions): Promise<wire.Account> {
+    return this.#transport.json({ method: "POST", path: accountPath(account, "sync"), body }, options);
+  }
+
+  /** One member's usage and limits. */
+  async getMember(account: string, member: string, options?: CallOptions): Promise<wire.Member> {
+    return this.#transport.json({ method: "GET", path: accountPath(account, "members", member) }, options);
+  }
+
+  /** Overrides the plan's `member_limits` for one member. */
+  async updateMember(
+    account: string,
+    member: string,
+    body: wire.MemberChanges,
+    options?: CallOptions,
+  ): Promise<wire.Member> {
+    return this.#transport.json({ method: "PATCH", path: accountPath(account, "members", member), body }, options);
+  }
+
+  /** Checks the limit and holds an amount. `hold` does this and all that must follow. */
+  async reserve(account: string, key: string, body: wire.ReserveRequest, options?: CallOptions): Promise<wire.Hold> {
+    return this.#transport.json({ method: "PUT", path: accountPath(account, "holds", key), body }, options);
+  }
+
+  /** Records the running total and renews the lease. */
+  async charge(account: string, key: string, body: wire.ChargeRequest, options?: CallOptions): Promise<wire.Hold> {
+    return this.#transport.json({ method: "POST", path: accountPath(account, "holds", key, "charge"), body }, options);
+  }
+
+  /** Grows the hold to a new total and renews the lease. */
+  async extend(account: string, key: string, body: wire.ExtendRequest, options?: CallOptions): Promise<wire.Hold> {
+    return this.#transport.json({ method: "POST", path: accountPath(account, "holds", key, "extend"), body }, options);
+  }
+
+  /** Charges what was used and releases the rest. */
+  async settle(account: string, key: string, body: wire.SettleRequest = {}, options?: CallOptions): Promise<wire.Hold> {
+    return this.#transport.json({ method: "POST", path: accountPath(account, "holds", key, "settle"), body }, options);
+  }
+
+  async getHold(account: string, key: string, options?: CallOptions): Promise<wire.Hold> {
+    return this.#transport.json({ method: "GET", path: accountPath(account, "holds", key) }, options);
+  }
+
+  async listHolds(account: string, query: wire.HoldQuery = {}, options?: CallOptions): Promise<wire.Page<wire.Hold>> {
+    return this.#transport.json({ method: "GET", path: accountPath(account, "holds"), query }, options);
+  }
+
+  /** Checks the limit and charges in one step, for work of known cost. */
+  async spend(account: string, key: string, body: wire.SpendRequest, options?: CallOptions): Promise<wire.Posted> {
+    return this.#transport.json({ method: "PUT", path: accountPath(account, "spends", key), body }, options);
+  }
+
+  /** Adds credits. */
+  async grant(account: string, key: string, body: wire.GrantRequest, options?: CallOptions): Promise<wire.Posted> {
+    return this.#transport.json({ method: "PUT", path: accountPath(account, "grants", key), body }, options);
+  }
+
+  /** Undoes some or all of an entry's usage. */
+  async correct(
+    account: string,
+    key: string,
+    body: wire.CorrectionRequest,
+    options?: CallOptions,
+  ): Promise<wire.Posted> {
+    return this.#transport.json({ method: "PUT", path: accountPath(account, "corrections", key), body }, options);
+  }
+
+  async listLedger(
+    account: string,
+    query: wire.LedgerQuery = {},
+    options?: CallOptions,
+  ): Promise<wire.Page<wire.Entry>> {
+    return this.#transport.json({ method: "GET", path: accountPath(account, "ledger"), query }, options);
+  }
+
+  async listEvents(
+    account: string,
+    query: wire.PageQuery = {},
+    options?: CallOptions,
+  ): Promise<wire.Page<wire.ProviderEvent>> {
+    return this.#transport.json({ method: "GET", path: accountPath(account, "events"), query }, options);
+  }
+
+  /** Queues one of the account's provider events again. */
+  async replayEvent(account: string, id: string, options?: CallOptions): Promise<wire.ProviderEvent> {
+    return this.#transport.json({ method: "POST", path: accountPath(account, "events", id, "replay") }, options);
+  }
+
+  /** What the reconciler found. */
+  async listEvidence(
+    account: string,
+    query: wire.PageQuery = {},
+    options?: CallOptions,
+  ): Promise<wire.Page<wire.Evidence>> {
+    return this.#transport.json({ method: "GET", path: accountPath(account, "evidence"), query }, options);
+  }
+
+  /** Records up to 1,000 events that already happened. No limit refuses them. */
+  async recordUsage(body: wire.UsageRequest, options?: CallOptions): Promise<wire.UsageResults> {
+    return this.#transport.json({ method: "POST", path: "/v1/usage", body }, options);
+  }
+
+  /** One cycle's whole ledger as CSV. */
+  async exportLedger(account: string, filter: wire.LedgerFilter = {}, options?: CallOptions): Promise<string> {
+    const path = accountPath(account, "ledger");
+    let csv = "";
+    let cursor: string | null = null;
+    do {
+      const query: object = { ...filter, cursor };
+      const { text, headers } = await this.#transport.send({ method: "GET", path, query, accept: "text/csv" }, options);
+      // Each part of a long export repeats the header row.
+      csv += csv ? text.slice(text.indexOf("\n") + 1) : text;
+      cursor = headers.get("next-cursor");
+    } while (cursor);
+    return csv;
+  }
+}
+
+function accountPath(...segments: string[]): string {
+  // A URL would resolve these to another route.
+  const bad = segments.findIndex((segment) => !segment || segment === "." || segment === "..");
+  if (bad >= 0) throw new TypeError(`${JSON.stringify(segments[bad])} is not an id`);
+  return `/v1/accounts/${segments.map(encodeURIComponent).join("/")}`;
+}
