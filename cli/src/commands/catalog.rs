@@ -48,9 +48,22 @@ pub async fn run(action: Action, connection: &Connection, output: Output) -> Out
 fn read(file: &Path) -> Result<(String, Catalog), Failure> {
     let text = input::read_text(file)?;
     let catalog = Catalog::parse(&file.display().to_string(), &text).map_err(|error| {
-        Failure::mistakes(file, error.mistakes.into_iter().map(|it| Mistake::new(it.line, it.cause)).collect())
+        let mistakes = error.mistakes.into_iter().map(|mistake| {
+            let hint = text.lines().nth(mistake.line.saturating_sub(1)).and_then(pasted_character).unwrap_or_default();
+            Mistake::new(mistake.line, mistake.cause + hint)
+        });
+        Failure::mistakes(file, mistakes.collect())
     })?;
     Ok((text, catalog))
+}
+
+/// What web pages and word processors put in looks right, and the parser's message does not name it.
+fn pasted_character(line: &str) -> Option<&'static str> {
+    line.chars().take_while(|character| *character != '#').find_map(|character| match character {
+        '\u{a0}' | '\u{200b}' | '\u{202f}' => Some("; the line has a no-break or zero-width space, so retype it"),
+        '“' | '”' | '‘' | '’' => Some("; the line has curly quotes, so retype them"),
+        _ => None,
+    })
 }
 
 fn check(file: &Path, output: Output) -> Outcome {

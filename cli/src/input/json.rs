@@ -18,11 +18,11 @@ pub fn is_json(text: &str) -> bool {
     }
 }
 
-/// Skips blanks, the commas left by cutting up an array, and comment lines.
+/// Skips blanks, the commas left by cutting up an array, comment lines and Markdown fences.
 fn between_values(mut text: &str) -> &str {
     loop {
         text = text.trim_start_matches(|character: char| character.is_whitespace() || character == ',');
-        if !text.starts_with('#') && !text.starts_with("//") {
+        if !["#", "//", "```"].iter().any(|start| text.starts_with(start)) {
             return text;
         }
         text = text.split_once('\n').map_or("", |(_, rest)| rest);
@@ -119,9 +119,9 @@ impl Reader<'_> {
         let mut row = Row { line, cells: Vec::new() };
         for ((name, value), purpose) in members.iter().zip(uses.as_ref().map_err(String::clone)?) {
             let cell = match serde_json::from_str::<String>(value.get()) {
-                Ok(text) => Cell::Text(text.trim().into()),
+                Ok(text) => Cell::JsonString(text.trim().into()),
                 Err(_) if value.get() == "null" => continue,
-                Err(_) if value.get().parse::<f64>().is_ok() => Cell::Number(value.get().into()),
+                Err(_) if value.get().parse::<f64>().is_ok() => Cell::JsonNumber(value.get().into()),
                 Err(_) => Cell::Text(value.get().into()),
             };
             match purpose {

@@ -31,8 +31,9 @@ pub fn read_records(path: &Path, schema: &Schema) -> Result<Records, Failure> {
 }
 
 pub fn id<Id: FromStr<Err = BadId>>(cell: &Cell) -> Result<Id, String> {
-    if number::is_rounded_by_spreadsheet(cell.text()) {
-        return Err("looks like a long number that a spreadsheet rounded; export the column as text".into());
+    // 1001.0 in place of 1001 would be another account, or the same usage under a second key.
+    if !matches!(cell, Cell::JsonString(_)) && number::looks_reformatted(cell.text()) {
+        return Err("looks like an id that was reformatted as a number; export it as text, or as a JSON string".into());
     }
     cell.text().parse().map_err(|error: BadId| error.to_string())
 }

@@ -28,14 +28,16 @@ impl DecimalMark {
 }
 
 pub fn amount(cell: &Cell, mark: Option<DecimalMark>) -> Result<Amount, String> {
-    let read = match (cell, mark) {
+    let text = cell.text();
+    let read = match (cell, scientific(text), mark) {
         // Every amount is exact as a float.
-        (Cell::Number(text), _) => text.parse::<f64>().ok().filter(|it| it.fract() == 0.0).map(|it| it as i64),
-        (Cell::Text(text), _) if is_rounded_by_spreadsheet(text) => {
-            return Err("may have been rounded by a spreadsheet; export the column with all its digits".into());
-        }
-        (Cell::Text(text), Some(mark)) => digits(text, mark).and_then(whole),
-        (Cell::Text(text), None) => match (digits(text, DecimalMark::Dot), digits(text, DecimalMark::Comma)) {
+        (Cell::JsonNumber(_), ..) => text.parse::<f64>().ok().filter(|it| it.fract() == 0.0).map(|it| it as i64),
+        (_, Some((integer, fraction, exponent)), _) => match fraction.split_at_checked(exponent) {
+            Some((shifted, rest)) => whole((format!("{integer}{shifted}"), rest)),
+            None => return Err("may have been rounded by a spreadsheet; export the column with all its digits".into()),
+        },
+        (_, None, Some(mark)) => digits(text, mark).and_then(whole),
+        (_, None, None) => match (digits(text, DecimalMark::Dot), digits(text, DecimalMark::Comma)) {
             (Some(dot), Some(comma)) if dot != comma => {
                 let (for_thousands, number) = if text.contains(',') { ("dot", dot.0) } else { ("comma", comma.0) };
                 return Err(format!(
@@ -77,11 +79,17 @@ fn whole((integer, fraction): (String, &str)) -> Option<i64> {
     integer.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
 }
 
-/// Such as 1.23457E+11.
-pub fn is_rounded_by_spreadsheet(text: &str) -> bool {
-    text.split_once("E+")
-        .or_else(|| text.split_once("e+"))
-        .is_some_and(|(mantissa, exponent)| is_digits(exponent) && mantissa.split(['.', ',']).all(is_digits))
+/// The digits before and after the mark, and the exponent, of a number like 1.23457E+11.
+fn scientific(text: &str) -> Option<(&str, &str, usize)> {
+    let (mantissa, exponent) = text.split_once("E+").or_else(|| text.split_once("e+"))?;
+    let (integer, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+    let is_number = is_digits(integer) && (fraction.is_empty() || is_digits(fraction));
+    is_number.then_some((integer, fraction, exponent.parse().ok()?))
+}
+
+/// What spreadsheets and data frames make of an id that is all digits.
+pub fn looks_reformatted(text: &str) -> bool {
+    scientific(text).is_some() || text.strip_suffix(".0").is_some_and(is_digits)
 }
 
 #[cfg(test)]
@@ -98,6 +106,14 @@ mod tests {
         for text in spellings {
             assert_eq!(read(text, None), Ok(1_234_567), "{text}");
         }
+    }
+
+    #[test]
+    fn an_exponent_is_read_only_when_every_digit_is_written() {
+        assert_eq!(read("3.1200E+04", None), Ok(31_200));
+        assert_eq!(read("8,45700e+3", None), Ok(8_457));
+        assert!(read("3.12E+04", None).unwrap_err().contains("rounded"));
+        assert!(read("3.1205E+02", None).unwrap_err().contains("whole number"));
     }
 
     #[test]

@@ -31,19 +31,21 @@ impl Records {
 }
 
 pub enum Cell {
+    /// From a sheet, where a program may have taken it for a number.
     Text(String),
+    JsonString(String),
     /// A JSON number as it was written, whose dot is always a decimal mark.
-    Number(String),
+    JsonNumber(String),
 }
 
 impl Cell {
     pub fn text(&self) -> &str {
-        let (Cell::Text(text) | Cell::Number(text)) = self;
+        let (Cell::Text(text) | Cell::JsonString(text) | Cell::JsonNumber(text)) = self;
         text
     }
 
     pub fn as_text(&self) -> Option<&str> {
-        matches!(self, Cell::Text(_)).then(|| self.text())
+        (!matches!(self, Cell::JsonNumber(_))).then(|| self.text())
     }
 }
 

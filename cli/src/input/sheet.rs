@@ -6,8 +6,8 @@ use crate::exit::Mistake;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const LINES_ABOVE_HEADER: usize = 50;
-/// What databases and spreadsheets write for no value.
-const NULLS: [&str; 5] = ["NULL", "null", "\\N", "N/A", "#N/A"];
+/// What databases write for no value. A spreadsheet's #N/A is a failed lookup, so it is not one of them.
+const NULLS: [&str; 3] = ["NULL", "null", "\\N"];
 
 struct Header {
     line: usize,
@@ -132,7 +132,8 @@ fn next_cell(text: &str, separator: char) -> (String, &str) {
 fn is_decoration(cells: &[String], header: &[String]) -> bool {
     let filled: Vec<&String> = cells.iter().filter(|cell| !cell.is_empty()).collect();
     let Some(first) = filled.first() else { return true };
-    let is_comment = cells[0].starts_with("# ") || (first.starts_with('#') && filled.len() == 1);
+    let is_comment = (filled.len() == 1 && (first.starts_with('#') || first.starts_with("```")))
+        || (first.starts_with("# ") && cells.len() < header.len());
     let is_total = ["total", "totals", "grand total", "sum"]
         .contains(&first.trim_end_matches(':').to_lowercase().as_str())
         && filled[1..].iter().all(|cell| !cell.contains(char::is_alphabetic));

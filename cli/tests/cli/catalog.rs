@@ -25,6 +25,8 @@ async fn check_names_the_line_and_never_a_secret() {
     shell.run("catalog check a.toml").await.exits(2).complains("a.toml:3: ").complains("tokens");
     shell.write("b.toml", "default_plan = \"free\"\n[plans.free]\n[providers.stripe]\napi_key = \"sk_test_oops\"\n");
     assert!(!shell.run("catalog check b.toml").await.exits(2).complains("b.toml:4: ").err.contains("oops"));
+    shell.write("pasted.toml", "default_plan\u{a0}= \"free\"\n");
+    shell.run("catalog check pasted.toml").await.exits(2).complains("no-break");
     shell.run("catalog check c.toml").await.exits(2).complains("c.toml: No such file");
 }
 

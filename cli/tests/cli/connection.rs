@@ -5,6 +5,7 @@ use axum::response::IntoResponse;
 use serde_json::json;
 
 use crate::scripted::{ok, problem, scripted};
+use crate::shell::Shell;
 
 #[tokio::test]
 async fn a_busy_stack_is_asked_again_after_retry_after() {
@@ -29,6 +30,15 @@ async fn a_key_is_not_made_twice_after_a_gateway_timeout() {
     let (shell, requests) = scripted(vec![StatusCode::GATEWAY_TIMEOUT.into_response()]).await;
     shell.run("keys create backend").await.exits(5).complains("504");
     assert_eq!(requests.lock().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn nothing_listening_is_reported_without_retries() {
+    // Bound but not listening, so that the port is ours and refuses connections.
+    let (socket, mut shell) = (tokio::net::TcpSocket::new_v4().unwrap(), Shell::offline());
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    shell.url = format!("http://{}", socket.local_addr().unwrap());
+    assert!(!shell.run("doctor").await.exits(5).complains("start `tallyhold dev`").err.contains("retrying"));
 }
 
 #[tokio::test]

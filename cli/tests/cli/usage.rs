@@ -27,7 +27,8 @@ async fn files_as_people_save_them_give_the_same_event() {
         "key\tamount\tnote\taccount\tfeature\tat\r007\t31 200\t\"two\nlines\"\tacme\ttokens\t10/23/2026 2:30 PM\r".into(),
         format!("# exported\n{HEADER}\"acme\", \"tokens\", \"007\", \"31,200.00\", \"Oct 23, 2026 14:30 UTC\",\n{HEADER}"),
         format!("\n{object}\r\n\r\n"),
-        format!("[\n{object}\n]"),
+        format!("```json\n[\n{object}\n]\n```"),
+        "note,account,feature,key,amount,at\n# 1,acme,tokens,007,3.1200E+04,2026-10-23 14:30\n".into(),
         format!("{{\"events\": [{object}]}}"),
     ];
     let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -82,7 +83,9 @@ async fn mistakes_name_their_line_and_cause() {
         ),
         (format!("{HEADER}a,f,k,1,000,\na,f,l,5,\n"), "file:2: 6 cells under 5 columns"),
         (format!("{HEADER}a,f,k,1,\na,f,k,2,\n"), "file:3: key: line 2 has k"),
-        (format!("{HEADER}a,f,1.23457E+11,1,\n"), "a spreadsheet rounded"),
+        (format!("{HEADER}a,f,1.23457E+11,1,\n"), "reformatted as a number"),
+        (format!("{HEADER}1001.0,f,k,1,\n"), "file:2: account: \"1001.0\" looks like an id"),
+        (format!("{HEADER}a,f,k,1,#N/A\n"), "file:2: at: \"#N/A\" is not a date"),
         (format!("{HEADER}\"a,f,k,1,\na,f,,1,\n"), "file:3: key: it has no value"),
         (format!("{HEADER}a\u{1b}[0m,f,k,1,\n"), r#"file:2: account: "a\u{1b}[0m""#),
         (format!("{object}\n{{\"account\":\"a\",\n{object}\n"), "file:2: this is not JSON"),
