@@ -153,7 +153,6 @@ Resources:
     Type: AWS::Serverless::HttpApi
     Properties:
       # No StageName: a named stage would put itself in front of every path.
-      FailOnWarnings: true
       DefaultRouteSettings:
         ThrottlingRateLimit: !Ref ApiRateLimit
         ThrottlingBurstLimit: !Ref ApiBurstLimit
