@@ -98,3 +98,23 @@ async def test_a_reader_cancelled_in_mid_read_settles(async_tally, account, stor
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(anext(stream), 0.05)
     assert has(stored.hold(), status="failed", used=10)
+
+
+async def test_closing_from_another_task_stops_the_reader_and_counts_the_cleanup(async_tally, account, stored):
+    is_waiting = asyncio.Event()
+
+    async def source(job):
+        try:
+            is_waiting.set()
+            yield await asyncio.sleep(15, "never")
+        finally:
+            await asyncio.sleep(0.05)
+            await job.use(7)
+
+    stream = await async_tally.meter(account, source, **REQUEST)
+    reader = asyncio.ensure_future(anext(stream))
+    await is_waiting.wait()
+    await stream.aclose()
+    with pytest.raises(WorkStopped):
+        await reader
+    assert has(stored.hold(), status="failed", used=7)

@@ -77,10 +77,7 @@ async def test_a_method_has_the_documents_fields_and_types(describe, operations,
     in_query = {each["name"]: each["schema"] for each in operation.get("parameters", []) if each["in"] == "query"}
     assert request_fields(query) == request_fields(schema_lines({"type": "object", "properties": in_query}, document))
     assert request_fields(body) == request_fields(json_lines(operation.get("requestBody")))
-
-    # The document calls a field nullable also when it is only ever left out.
-    documented = json_lines(operation["responses"]["200"])
-    assert without_nulls(documented) <= reply <= documented
+    assert reply == json_lines(operation["responses"]["200"])
 
 
 def test_a_problem_has_the_documents_fields_and_types(document):

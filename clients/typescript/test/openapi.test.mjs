@@ -68,14 +68,7 @@ for (const { route, body, query, reply } of methods) {
     const documentedQuery = inQuery.flatMap(({ name, schema }) => schemaLines(schema, document, `.${name}`));
     assert.deepEqual(requestFields(query), requestFields(documentedQuery));
     assert.deepEqual(requestFields(body), requestFields(jsonLines(requestBody)));
-
-    // The document calls a field nullable also when it is only ever left out.
-    const documented = jsonLines(responses[200]);
-    assert.deepEqual(withoutNulls(reply), withoutNulls(documented));
-    assert.deepEqual(
-      reply.filter((line) => !documented.includes(line)),
-      [],
-    );
+    assert.deepEqual(unique(reply), unique(jsonLines(responses[200])));
   });
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from types import NoneType
-from typing import Literal, TypeVar, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Literal, NotRequired, TypeVar, get_args, get_origin, get_type_hints, is_typeddict
 
 SCALARS = {str: "string", datetime: "string", int: "integer", bool: "boolean", NoneType: "null"}
 
@@ -33,8 +33,11 @@ def hint_lines(hint, path="", item=None):
     if isinstance(hint, TypeVar):
         return hint_lines(item, path)
     if is_typeddict(origin):
-        fields = get_type_hints(origin).items()
+        fields = get_type_hints(origin, include_extras=True).items()
         return set().union(*(hint_lines(field, f"{path}.{name}", *args) for name, field in fields))
+    if origin is NotRequired:
+        # The document calls a field nullable also when it is only ever left out.
+        return {f"{path}: null", *hint_lines(args[0], path)}
     if origin is list:
         return hint_lines(args[0], f"{path}[]", item)
     if origin in (dict, Mapping):

@@ -18,8 +18,8 @@ export function schemaLines(schema, document, path = "") {
 export function typeLines(type, checker, path = "") {
   const lines = (inner, step = "") => typeLines(inner, checker, path + step);
   if (type.isUnion()) return type.types.flatMap((part) => lines(part));
-  if (type.flags & ts.TypeFlags.Undefined) return [];
-  if (type.flags & ts.TypeFlags.Null) return [`${path}: null`];
+  // The document calls a field nullable also when it is only ever left out.
+  if (type.flags & (ts.TypeFlags.Null | ts.TypeFlags.Undefined)) return [`${path}: null`];
   if (type.flags & ts.TypeFlags.StringLike || type.symbol?.name === "Date") return [`${path}: string`];
   if (type.flags & ts.TypeFlags.NumberLike) return [`${path}: number`];
   if (type.flags & ts.TypeFlags.BooleanLike) return [`${path}: boolean`];

@@ -26,6 +26,8 @@ from ..errors import LimitExceeded, TallyholdError, Unsettled
 from ..wire import Hold, Outcome
 from .transport import AsyncTransport
 
+_CLEANUP_SECONDS = 2
+
 
 @dataclass
 class AsyncJobContext:
@@ -60,6 +62,8 @@ class AsyncJob(JobView):
         self.stopped = asyncio.Event()
         self._context = context
         self._cleanup = AsyncExitStack()
+        # A generator in mid-read cannot be closed.
+        self._reading = asyncio.Lock()
         self._growing = asyncio.Lock()
         self._wake = asyncio.Event()
         self._interruption: asyncio.Timeout | None = None
@@ -189,7 +193,8 @@ class AsyncJob(JobView):
         progress = self._progress
         # A source's cleanup may report a last total, so it comes first.
         try:
-            await self._cleanup.aclose()
+            async with asyncio.timeout(_CLEANUP_SECONDS), self._reading:
+                await self._cleanup.aclose()
         except Exception as error:
             if error is not progress.stop:
                 log.exception("a metered source could not be closed")

@@ -36,7 +36,7 @@ class AsyncMeteredStream(Generic[T]):
             raise StopAsyncIteration
         self.job._abandon_in(math.inf)
         try:
-            async with self.job._interruptible():
+            async with self.job._interruptible(), self.job._reading:
                 chunk = await anext(self._chunks)
             await self.job.use(self._cost(chunk) if self._cost else 1)
         except BaseException as error:
