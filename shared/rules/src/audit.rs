@@ -26,6 +26,9 @@ pub struct Audit {
     pub account: AccountId,
     pub rebuilds: u32,
     seq: u64,
+    /// The highest sequence number met that the account had not reached when the audit began.
+    #[serde(default)]
+    pub newest_seq: Option<u64>,
     /// Each is the sum so far less the counter, so it ends at 0 when they agree.
     credits: BTreeMap<String, i64>,
     held: BTreeMap<String, Option<i64>>,
@@ -39,6 +42,7 @@ impl Audit {
             account: account.id.clone(),
             rebuilds: account.rebuilds,
             seq: account.seq,
+            newest_seq: None,
             credits: balances().map(|(feature, balance)| (feature, -balance.credits.total())).collect(),
             held: balances().map(|(feature, balance)| (feature, Some(-balance.held))).collect(),
             findings: Vec::new(),
@@ -55,6 +59,7 @@ impl Audit {
             (sums.total, sums.last_seq) = (sums.total + entry.tally, sums.last_seq.max(entry.seq));
             return;
         }
+        self.note_seq(entry.seq);
         if entry.seq <= self.seq {
             *self.credits.entry(feature.clone()).or_default() += entry.credits;
         }
@@ -64,7 +69,12 @@ impl Audit {
         }
     }
 
+    fn note_seq(&mut self, seq: u64) {
+        self.newest_seq = self.newest_seq.max((seq > self.seq).then_some(seq));
+    }
+
     pub fn add_hold(&mut self, hold: &Hold) {
+        self.note_seq(hold.seq);
         let held = self.held.entry(hold.feature.clone()).or_insert(Some(0));
         *held = held.zip(hold.held_as_of(self.seq)).map(|(sum, amount)| sum + amount);
     }

@@ -64,6 +64,13 @@ impl App {
         Ok(open.map(|review| loaded.put(&Review { resolved: Some((Resolution::Mended, self.now())), ..review })))
     }
 
+    /// Like `mend`, for a cause that can come back: a dismissal is forgotten, so that it is raised again then.
+    pub(crate) async fn retire(&self, subject: &str) -> Result<Option<Write>, Error> {
+        let loaded = self.store().get::<Review>(&review_id(subject)).await?;
+        let standing = loaded.value.clone().filter(|it| !matches!(it.resolved, Some((Resolution::Mended, _))));
+        Ok(standing.map(|review| loaded.put(&Review { resolved: Some((Resolution::Mended, self.now())), ..review })))
+    }
+
     pub async fn open_reviews(&self, page: &PageRequest) -> Result<Page<Review>, Error> {
         Ok(self.store().open_reviews(page).await?)
     }

@@ -18,15 +18,30 @@ pub struct Rebuild {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Repair {
-    Usage { feature: String, cycle_start: Time, change: Tally },
-    Held { feature: String, change: i64 },
-    Credits { feature: String, change: i64 },
+    Usage {
+        feature: String,
+        cycle_start: Time,
+        change: Tally,
+    },
+    Held {
+        feature: String,
+        change: i64,
+    },
+    Credits {
+        feature: String,
+        change: i64,
+    },
+    /// The account item was put back to an older state, and must count entries up to this number again.
+    Sequence {
+        through: u64,
+    },
 }
 
 impl Repair {
     pub fn feature(&self) -> &str {
         match self {
             Repair::Usage { feature, .. } | Repair::Held { feature, .. } | Repair::Credits { feature, .. } => feature,
+            Repair::Sequence { .. } => "",
         }
     }
 }
@@ -45,6 +60,7 @@ pub(super) fn rebuild(books: &mut Books, rebuild: &Rebuild) -> Result<(), Stop> 
             }
             Repair::Held { feature, change } => books.account.balance_mut(feature).held += change,
             Repair::Credits { feature, change } => books.account.balance_mut(feature).credits.lasting += change,
+            Repair::Sequence { through } => books.account.seq = books.account.seq.max(*through),
         }
     }
     Ok(())

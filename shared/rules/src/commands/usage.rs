@@ -48,17 +48,27 @@ impl Usage {
 pub(super) fn record(books: &mut Books, events: &[Usage], context: Context<'_>) -> Result<Reply, Stop> {
     each_new(books, events, context, |books, event| {
         context.catalog.require(&event.feature, &[FeatureKind::Gated])?;
-        posting::check_room(books.account.balance(&event.feature).tally.used, event.amount.get())?;
+        let at = event.at.unwrap_or(context.now);
+        posting::check_room(used_in_cycle(books, &event.feature, at)?, event.amount.get())?;
         let charge = Charge {
             id: event.id(),
             feature: &event.feature,
             used: event.amount.get(),
             member: event.member.as_ref(),
-            at: event.at.unwrap_or(context.now),
+            at,
             is_billable: event.billable,
         };
         posting::charge(books, charge, context)
     })
+}
+
+fn used_in_cycle(books: &Books, feature: &str, at: Time) -> Result<i64, Stop> {
+    let start = books.cycle_at(at)?.start;
+    if start == books.account.cycle.start {
+        return Ok(books.account.balance(feature).tally.used);
+    }
+    let stored = books.tallies.get(&start).ok_or(Need::Tally(start))?;
+    Ok(stored.as_ref().and_then(|it| it.features.get(feature)).map_or(0, |tally| tally.used))
 }
 
 /// Counted usage does not write the account, so the account first promises to keep its cycles in place.

@@ -87,6 +87,15 @@ pub struct MeterPeriod {
     pub repaired_at: Option<Time>,
     pub recheck_at: Option<Time>,
     pub evidence: Option<Evidence>,
+    /// The usage as of the last look in a dry run, which something else has billed.
+    #[serde(default)]
+    pub watched_usage: i64,
+    /// Its former end, while batches stamped after the present one are still counted in `sent`.
+    #[serde(default)]
+    pub stamped_until: Option<Time>,
+    /// The minute that a moved end cuts, and what was stamped in it: billed here, but outside the whole minutes.
+    #[serde(default)]
+    pub cut_minute: Option<(Time, i64)>,
 }
 
 impl MeterPeriod {
@@ -114,6 +123,9 @@ impl MeterPeriod {
             repaired_at: None,
             recheck_at: None,
             evidence: None,
+            watched_usage: 0,
+            stamped_until: None,
+            cut_minute: None,
         }
     }
 
@@ -154,7 +166,9 @@ impl MeterPeriod {
         match (self.adoption, is_dry_run) {
             (Adoption::Written, _) | (Adoption::Shadowed, true) => return,
             // What was reported twice over during the dry run is no baseline, or it would be billed again.
-            (Adoption::Shadowed, false) => self.baseline = self.baseline.max(holds - usage),
+            (Adoption::Shadowed, false) => {
+                (self.baseline, self.adoption) = (self.baseline.max(holds - usage), Adoption::Written);
+            }
             (Adoption::Unwritten, _) => self.baseline = holds,
         }
         if is_dry_run {
@@ -163,6 +177,29 @@ impl MeterPeriod {
         if self.sent != holds {
             (self.sent, self.adjusted_at) = (holds, Some(now));
         }
+    }
+
+    /// For a period that closed before Tallyhold's first write: it lacks only the usage that no dry run saw.
+    pub fn adopt_closed(&mut self, holds: i64) {
+        (self.baseline, self.sent) = (holds - self.watched_usage, holds);
+    }
+
+    /// Whether something else billed this period, so that only a person can tell what it still lacks.
+    pub fn was_billed_elsewhere(&self) -> bool {
+        self.adoption != Adoption::Written && self.sent != 0
+    }
+
+    /// Follows a Stripe period's end as late events move it.
+    pub fn move_end(&mut self, end: Time) {
+        if end < self.end && self.adoption == Adoption::Written {
+            self.stamped_until = self.stamped_until.max(Some(self.end));
+        }
+        self.end = end;
+    }
+
+    /// What Stripe bills in this period besides the total of its whole minutes.
+    pub fn outside_whole_minutes(&self) -> i64 {
+        self.cut_minute.filter(|(minute, _)| *minute == self.end.floor(MINUTE)).map_or(0, |(_, value)| value)
     }
 
     /// Stripe sums whole minutes, so batches are stamped, and totals read, inside this.

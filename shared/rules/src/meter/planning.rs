@@ -73,7 +73,8 @@ pub fn plan_stripe(
             let known = stored.iter().find(|it| it.id.start == pair[0]).cloned();
             let fresh = || MeterPeriod::new(PeriodId { start: pair[0], ..template.clone() }, pair[1], period.closes_at);
             let mut piece = known.unwrap_or_else(fresh);
-            (piece.end, piece.closes_at, piece.is_billed) = (pair[1], period.closes_at, true);
+            (piece.closes_at, piece.is_billed) = (period.closes_at, true);
+            piece.move_end(pair[1]);
             // With no whole minute there is nowhere to stamp a batch.
             if piece.whole_minutes().is_empty() {
                 piece.closes_at = piece.id.start.min(piece.closes_at);
@@ -86,12 +87,10 @@ pub fn plan_stripe(
             let next_start = planned.iter().map(|it| it.id.start).filter(|at| *at > orphan.id.start).min();
             let end = next_start.map_or(orphan.end, |start| start.min(orphan.end));
             let closes_at = if end - orphan.id.start < 2 * MINUTE { orphan.id.start } else { end + grace_ms };
-            planned.push(MeterPeriod {
-                end,
-                is_billed: false,
-                closes_at: closes_at.min(orphan.closes_at),
-                ..orphan.clone()
-            });
+            let mut piece =
+                MeterPeriod { is_billed: false, closes_at: closes_at.min(orphan.closes_at), ..orphan.clone() };
+            piece.move_end(end);
+            planned.push(piece);
         }
     }
     planned.sort_by_key(|period| period.id.start);

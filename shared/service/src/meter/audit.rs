@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tallyhold_rules::account::Account;
 use tallyhold_rules::audit::{Audit, CycleAudit, Finding};
-use tallyhold_rules::commands::{Command, Rebuild};
+use tallyhold_rules::commands::{Command, Rebuild, Repair};
 use tallyhold_rules::counters::{CycleTally, Shard};
 use tallyhold_rules::time::Span;
 use tallyhold_rules::{AccountId, Time};
@@ -23,6 +23,10 @@ impl App {
         };
         let rebuilt = loop {
             if self.audit_step(&mut progress).await? {
+                if self.mend_sequence(&progress.audit).await? {
+                    progress = self.begin_audit(id, None).await?;
+                    continue;
+                }
                 let (rebuilds, mut findings) = (progress.audit.rebuilds, progress.audit.finish());
                 // A query can see half of a transaction, so only what two passes both find is real.
                 match progress.suspected {
@@ -54,6 +58,18 @@ impl App {
         let account = self.stored_account(id).await?;
         let (audit, running_cycle) = (Audit::begin(&account), account.cycle.start);
         Ok(AuditProgress { audit, stage: AuditStage::After(None), running_cycle, suspected, resume_at: self.now() })
+    }
+
+    /// An entry newer than the account as it stands afterwards proves that the account item was rolled back, and
+    /// would be left out of every sum. Returns whether that was so.
+    async fn mend_sequence(&self, audit: &Audit) -> Result<bool, Error> {
+        let Some(through) = audit.newest_seq else { return Ok(false) };
+        let account = self.stored_account(&audit.account).await?;
+        if account.seq >= through {
+            return Ok(false);
+        }
+        let rebuild = Rebuild { after_rebuilds: account.rebuilds, repairs: vec![Repair::Sequence { through }] };
+        self.run(&account.id, Command::Rebuild(rebuild)).await.map(|_| true)
     }
 
     async fn stored_account(&self, id: &AccountId) -> Result<Account, Error> {

@@ -2,7 +2,7 @@
 
 use tallyhold_rules::Provider;
 use tallyhold_rules::catalog::LateUsage;
-use tallyhold_rules::meter::{Adoption, MeterPeriod, Phase};
+use tallyhold_rules::meter::{MeterPeriod, Phase};
 use tallyhold_rules::review::ReviewKind;
 use tallyhold_store::Write;
 
@@ -14,13 +14,25 @@ impl Session<'_> {
     pub(super) async fn close_periods(&mut self) -> Result<(), Error> {
         let mut outcome = Ok(());
         for index in 0..self.slots.len() {
-            // During a dry run something else does the billing.
-            let is_ours = !self.route.dry_run && self.slots[index].period.adoption != Adoption::Shadowed;
-            if is_ours && self.phase(index) == Phase::Closed {
-                outcome = outcome.and(self.close(index).await);
-            }
+            outcome = outcome.and(match self.phase(index) {
+                // During a dry run something else does the billing.
+                _ if self.route.dry_run => Ok(()),
+                Phase::Closed => self.close(index).await,
+                Phase::Open | Phase::Closing => self.reopen(index).await,
+            });
         }
         outcome
+    }
+
+    /// A period that is open again takes its own usage, so carrying that as well would bill it twice.
+    async fn reopen(&mut self, index: usize) -> Result<(), Error> {
+        let period = &mut self.slots[index].period;
+        if !period.is_under_review && period.to_carry == 0 {
+            return Ok(());
+        }
+        (period.is_under_review, period.to_carry) = (false, 0);
+        let review = self.app.mend(&review_id(&difference_subject(period))).await?;
+        self.save(&[index], review.into_iter().collect()).await
     }
 
     async fn close(&mut self, index: usize) -> Result<(), Error> {
@@ -34,7 +46,7 @@ impl Session<'_> {
         let is_open = |at: &usize| self.phase(*at) == Phase::Open && self.slots[*at].period.usage_span().contains(now);
         let open = (0..self.slots.len()).find(is_open);
         let (slot, may_carry) = (&mut self.slots[index], self.route.late_usage == LateUsage::CarryForward);
-        if may_carry && self.expects_open_period {
+        if may_carry && self.expects_open_period && !slot.period.was_billed_elsewhere() {
             slot.period.to_carry += slot.period.outstanding(slot.usage).max(0);
         }
         match open {
@@ -49,7 +61,7 @@ impl Session<'_> {
         }
         let slot = &self.slots[index];
         let outstanding = slot.period.outstanding(slot.usage);
-        let subject = format!("closed {} {}", period_name(&slot.period.id), slot.period.reviews);
+        let subject = difference_subject(&slot.period);
         if outstanding != 0 {
             writes.extend(self.app.raise(&self.difference(&slot.period, outstanding, subject)).await?);
         } else if slot.period.is_under_review {
@@ -85,4 +97,8 @@ impl Session<'_> {
         let subject = format!("unconfirmed {} {what}", period_name(&period.id));
         self.app.raise(&Concern::new(ReviewKind::UnconfirmedReport, subject, Some(&period.id.account), detail)).await
     }
+}
+
+fn difference_subject(period: &MeterPeriod) -> String {
+    format!("closed {} {}", period_name(&period.id), period.reviews)
 }

@@ -32,8 +32,13 @@ impl Session<'_> {
         for mut period in others.cloned().collect::<Vec<_>>() {
             let is_listed = agreements.iter().any(|agreement| period.id.agreement.as_ref() == Some(&agreement.id));
             if current.is_none() && !is_listed && period.closes_at > now {
-                (period.end, period.closes_at) = (period.end.min(paid_until).min(now + 1).max(period.id.start), now);
+                period.end = period.end.min(now + 1);
             }
+            // The cancellation may be heard of only after the agreement was found gone.
+            if current.is_none() && !is_listed && period.span().contains(paid_until) {
+                period.end = paid_until;
+            }
+            period.end = period.end.max(period.id.start);
             // Only the period that Kinde shows may be written to.
             period.closes_at = period.closes_at.min(now);
             self.add_slot(period).await?;

@@ -62,6 +62,11 @@ impl HeldLock {
         Ok(is_held)
     }
 
+    /// Whether the last visit to this meter ended in a failure.
+    pub fn follows_failure(&self) -> bool {
+        self.lock.failures > 0
+    }
+
     /// Called before every write to the provider.
     pub async fn confirm(&mut self, app: &App) -> Result<(), Error> {
         if self.renewed.elapsed() < RENEW_AFTER || self.renew(app).await? { Ok(()) } else { Err(LOST) }

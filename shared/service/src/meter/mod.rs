@@ -1,6 +1,8 @@
 //! Reports usage to the providers' meters, and proves it.
 
+mod adoption;
 mod audit;
+mod boundary;
 mod closing;
 mod kinde;
 mod lock;

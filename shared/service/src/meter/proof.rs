@@ -5,7 +5,7 @@ use tallyhold_rules::meter::{self, Evidence, Judgement, LAG_MS, Phase, Reading, 
 use tallyhold_rules::review::ReviewKind;
 use tallyhold_rules::time::{HOUR, MINUTE};
 
-use super::session::{RECHECK_MS, Session, period_name};
+use super::session::{RECHECK_MS, Session, period_name, refusal_subject};
 use crate::reviews::Concern;
 use crate::{Error, Metric};
 
@@ -114,13 +114,22 @@ impl Session<'_> {
         if drift != 0 {
             (period.sent, period.adjusted_at) = (period.sent + drift, Some(now));
         }
-        if !lags && period.doubt.take().is_some() && verdict == Verdict::Match {
-            period.last_error = None;
+        if !lags {
+            period.doubt = None;
         }
+        if verdict == Verdict::Match && period.doubt.is_none() && period.last_error.take().is_some() {
+            let review = self.app.retire(&refusal_subject(&evidence.period)).await?;
+            self.save(&[index], review.into_iter().collect()).await?;
+        }
+        let period = &mut self.slots[index].period;
         period.suspicion = suspicion;
         let is_waiting = suspicion.is_some() || period.repaired_at.is_some();
-        period.recheck_at = (is_waiting && !is_dry_run).then_some(now + RECHECK_MS);
-        if !should_write || !self.push(index).await? || !matches!(verdict, Verdict::UnderBilled | Verdict::OverBilled) {
+        let recheck_at = |is_needed: bool| (is_needed && !is_dry_run).then_some(now + RECHECK_MS);
+        // A repair has no mark, so only this brings a run back to one that was cut off.
+        period.recheck_at = recheck_at(is_waiting || should_write);
+        let has_written = should_write && self.push(index).await?;
+        self.slots[index].period.recheck_at = recheck_at(is_waiting);
+        if !has_written || !matches!(verdict, Verdict::UnderBilled | Verdict::OverBilled) {
             evidence.error = self.slots[index].period.last_error.clone().filter(|_| should_write);
             return Ok(());
         }

@@ -6,14 +6,14 @@ use tallyhold_providers::ProviderError;
 use tallyhold_rules::account::Account;
 use tallyhold_rules::billing::Billing;
 use tallyhold_rules::catalog::MeterRoute;
-use tallyhold_rules::meter::{Adoption, MeterPeriod, PeriodId, Phase};
+use tallyhold_rules::meter::{MeterPeriod, PeriodId, Phase};
 use tallyhold_rules::review::ReviewKind;
 use tallyhold_rules::time::{DAY, MINUTE, Span};
 use tallyhold_rules::{AccountId, Catalog, CustomerRef, Provider, Time};
 use tallyhold_store::{Loaded, LoadedBooks, Write};
 
 use super::lock::{HeldLock, LOST};
-use crate::reviews::{Concern, review_id};
+use crate::reviews::Concern;
 use crate::{App, Error};
 
 /// Stripe's longest period, so that every period which reaches into the wanted time is loaded.
@@ -105,21 +105,8 @@ impl<'a> Session<'a> {
             Provider::Kinde => self.plan_kinde(wanted).await?,
         }
         self.slots.sort_by_key(|slot| (slot.period.id.start, slot.period.end));
-        let has = |adoption| self.known().any(|period| period.adoption == adoption);
-        let (is_adopted, is_shadowing) = (has(Adoption::Written), has(Adoption::Shadowed));
         for index in 0..self.slots.len() {
-            let slot = &mut self.slots[index];
-            if is_shadowing && !is_adopted && slot.stored.value.is_none() {
-                slot.period.adoption = Adoption::Shadowed;
-            }
-            let is_due = !is_adopted || slot.period.adoption == Adoption::Shadowed;
-            let is_watched = self.route.dry_run && slot.period.adoption == Adoption::Shadowed;
-            if is_due && !is_watched && self.phase(index) != Phase::Closed {
-                let holds = self.read_total(index).await?;
-                let slot = &mut self.slots[index];
-                slot.period.adopt(holds, slot.usage, self.route.dry_run, self.app.now());
-                self.save(&[index], Vec::new()).await?;
-            }
+            self.adopt(index).await?;
         }
         Ok(())
     }
@@ -172,7 +159,7 @@ impl<'a> Session<'a> {
     pub async fn read_total(&self, index: usize) -> Result<i64, Error> {
         let period = &self.slots[index].period;
         match self.route.provider {
-            Provider::Stripe => self.stripe_total(period.whole_minutes()).await,
+            Provider::Stripe => Ok(self.stripe_total(period.whole_minutes()).await? + period.outside_whole_minutes()),
             Provider::Kinde => self.kinde_total(period).await,
         }
     }
@@ -202,14 +189,18 @@ impl<'a> Session<'a> {
             Provider::Stripe => self.push_stripe(index).await,
             Provider::Kinde => self.push_kinde(index).await,
         };
-        let subject = format!("refused {}", period_name(&self.slots[index].period.id));
+        let subject = refusal_subject(&self.slots[index].period.id);
         let review = match &pushed {
-            Ok(true) if had_failed => self.app.mend(&review_id(&subject)).await?,
+            Ok(_) if had_failed && self.slots[index].period.last_error.is_none() => self.app.retire(&subject).await?,
             Ok(true) => None,
             Ok(false) => self.refusal_review(index, subject).await?,
             Err(Error::Provider(error)) => {
                 self.slots[index].period.last_error = Some(error.to_string());
-                let is_lasting = matches!(error, ProviderError::Rejected { .. } | ProviderError::Misconfigured(_));
+                let is_lasting = match error {
+                    // An unusable Stripe meter has one review for all accounts.
+                    ProviderError::Misconfigured(_) => self.route.provider == Provider::Kinde,
+                    _ => matches!(error, ProviderError::Rejected { .. }),
+                };
                 if is_lasting { self.refusal_review(index, subject).await? } else { None }
             }
             Err(_) => return pushed,
@@ -234,6 +225,10 @@ impl<'a> Session<'a> {
     pub fn describe(&self, period: &MeterPeriod) -> String {
         format!("the {} meter of {} for {} to {}", self.route.feature, self.customer, period.id.start, period.end)
     }
+}
+
+pub(super) fn refusal_subject(id: &PeriodId) -> String {
+    format!("refused {}", period_name(id))
 }
 
 /// Stable, since review ids and batch identifiers are made from it.

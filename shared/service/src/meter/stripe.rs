@@ -21,15 +21,17 @@ impl Session<'_> {
             self.expects_open_period |= period.is_billed && period.end > self.app.now();
             self.add_slot(period).await?;
         }
-        Ok(())
+        self.follow_moved_ends().await
     }
 
-    async fn stripe_meter(&self) -> Result<(StripeApi, StripeMeter), Error> {
+    pub(super) async fn stripe_meter(&self) -> Result<(StripeApi, StripeMeter), Error> {
         let api = self.app.required_stripe(self.catalog).await?;
         let meter = self.app.stripe_meter(&api, &self.route.name).await;
+        let subject = format!("unusable meter {}", self.route.name);
         if let Err(Error::Provider(ProviderError::Misconfigured(detail))) = &meter {
-            let subject = format!("unusable meter {detail}");
             self.app.open_review(&Concern::new(ReviewKind::MeterRefused, subject, None, detail.clone())).await?;
+        } else if meter.is_ok() && self.lock.follows_failure() {
+            self.app.commit_once(self.app.retire(&subject).await?.as_slice()).await?;
         }
         Ok((api, meter?))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tallyhold_rules::amount::MAX_COUNTER;
 use tallyhold_rules::catalog::MeterRoute;
 use tallyhold_rules::counters::CycleTally;
 use tallyhold_rules::entry::Entry;
@@ -29,7 +30,8 @@ impl App {
             total = total.saturating_add(self.usage_in_cycle(loaded, route, cycle, cycle.within(span)).await?);
             at = cycle.end;
         }
-        Ok(total)
+        // Leaves room for the sums that a target is made of.
+        Ok(total.clamp(-MAX_COUNTER, MAX_COUNTER))
     }
 
     async fn usage_in_cycle(
