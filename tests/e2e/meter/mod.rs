@@ -1,1 +1,13 @@
 //! Usage, reports and reconciliation.
+
+mod adopting;
+mod audit;
+mod closing;
+mod crashes;
+mod kinde;
+mod ledger;
+mod proof;
+mod reporting;
+mod rig;
+mod stripe;
+mod usage;

@@ -1,0 +1,91 @@
+//! What a closed period can no longer take.
+
+use serde_json::json;
+
+use super::rig::*;
+
+/// 20 billed in the first period, 10 that came too late for it, and 5 in the second.
+async fn with_late_usage(provider: Provider, settings: &str) -> Rig {
+    let rig = Rig::start(provider, settings).await;
+    rig.bill(20).await;
+    rig.pass_closing();
+    rig.click_at(10, time(START)).await;
+    rig.bill(5).await;
+    rig
+}
+
+async fn assert_settled_at(rig: &Rig, billed: i64) {
+    rig.report().await;
+    rig.nightly().await;
+    assert_eq!(rig.meters(), [20, billed]);
+    let proofs = rig.proofs().await;
+    assert_has(&proofs[0], json!({"ledger": billed, "provider": billed}));
+    assert!(proofs.iter().all(|it| it["verdict"] == "match"), "{proofs:#?}");
+    assert_eq!(balance(rig, "clicks").await["used"], 5);
+    rig.assert_no_review().await;
+}
+
+#[tokio::test]
+async fn the_setting_carries_late_usage_once() {
+    for provider in BOTH {
+        assert_settled_at(&with_late_usage(provider, CARRY).await, 15).await;
+    }
+}
+
+#[tokio::test]
+async fn a_review_carries_late_usage_once_however_often_it_is_resolved() {
+    for provider in BOTH {
+        let rig = with_late_usage(provider, "").await;
+        assert_has(&rig.proofs().await[1], json!({"verdict": "closed_cycle_drift", "ledger": 30, "repaired": false}));
+        rig.click_at(2, time(START)).await;
+        rig.report().await;
+        let review = rig.review("late_usage", "12 were not billed").await;
+        tokio::join!(rig.resolve(&review, "carry_forward"), rig.resolve(&review, "carry_forward"));
+        rig.resolve(&review, "dismiss").await;
+        assert_settled_at(&rig, 17).await;
+    }
+}
+
+#[tokio::test]
+async fn a_dismissal_covers_only_what_the_review_showed() {
+    for provider in BOTH {
+        let rig = with_late_usage(provider, "").await;
+        rig.resolve(&rig.review("late_usage", "10 were").await, "dismiss").await;
+        assert_settled_at(&rig, 5).await;
+        let entry = rig.click_at(3, time(START)).await;
+        rig.report().await;
+        rig.review("late_usage", "3 were").await;
+        rig.correct(&entry, 3).await;
+        assert_settled_at(&rig, 5).await;
+    }
+}
+
+#[tokio::test]
+async fn a_correction_to_a_closed_period_always_needs_a_person() {
+    for provider in BOTH {
+        let rig = Rig::start(provider, CARRY).await;
+        let entry = rig.bill(20).await;
+        rig.pass_closing();
+        rig.correct(&entry, 2).await;
+        rig.bill(5).await;
+        rig.resolve(&rig.review("closed_cycle_drift", "2 too many").await, "carry_forward").await;
+        assert_settled_at(&rig, 3).await;
+    }
+}
+
+#[tokio::test]
+async fn a_period_that_opens_again_takes_its_late_usage_itself() {
+    for is_resolved in [false, true] {
+        let rig = with_late_usage(Stripe, "").await;
+        if is_resolved {
+            rig.resolve(&rig.review("late_usage", "10 were").await, "carry_forward").await;
+        }
+        rig.configure("grace_minutes = 600").await;
+        for _ in 0..2 {
+            rig.nightly().await;
+            assert_eq!(rig.meters(), [30, 5]);
+            rig.assert_no_review().await;
+            rig.advance(DAY);
+        }
+    }
+}
