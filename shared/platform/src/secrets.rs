@@ -1,6 +1,7 @@
 //! Secrets by name: the environment first, then one JSON secret in Secrets Manager.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -35,12 +36,13 @@ impl Secrets for EnvironmentSecrets {
 pub(crate) struct ManagedSecrets {
     config: SdkConfig,
     secret_id: String,
-    cached: Mutex<(Option<aws_sdk_secretsmanager::Client>, Option<(Instant, Value)>)>,
+    cached: Mutex<Option<(Instant, Value)>>,
+    client: OnceLock<aws_sdk_secretsmanager::Client>,
 }
 
 impl ManagedSecrets {
     pub fn new(config: SdkConfig, secret_id: String) -> ManagedSecrets {
-        ManagedSecrets { config, secret_id, cached: Mutex::default() }
+        ManagedSecrets { config, secret_id, cached: Mutex::default(), client: OnceLock::new() }
     }
 
     fn client(&self) -> aws_sdk_secretsmanager::Client {
@@ -56,9 +58,9 @@ impl Secrets for ManagedSecrets {
         if let Some(secret) = EnvironmentSecrets::default().get(name).await? {
             return Ok(Some(secret));
         }
-        let (client, cached) = &mut *self.cached.lock().await;
+        let cached = &mut *self.cached.lock().await;
         if cached.as_ref().is_none_or(|(read_at, _)| read_at.elapsed() >= MAX_AGE) {
-            let request = client.get_or_insert_with(|| self.client()).get_secret_value().secret_id(&self.secret_id);
+            let request = self.client.get_or_init(|| self.client()).get_secret_value().secret_id(&self.secret_id);
             let answer = request.send().await.map_err(|error| Error::Unavailable(tallyhold_store::describe(&error)))?;
             let json = serde_json::from_str(answer.secret_string().unwrap_or_default()).ok().filter(Value::is_object);
             let not_json = || Error::NotReady("the secret TALLYHOLD_SECRET_ID is not a JSON object".into());

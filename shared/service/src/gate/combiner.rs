@@ -6,7 +6,7 @@ use std::time::Duration;
 use tallyhold_rules::books::{Books, Need, Stop};
 use tallyhold_rules::commands::{self, Context};
 use tallyhold_rules::time::SECOND;
-use tallyhold_rules::{AccountId, Catalog, Ticket};
+use tallyhold_rules::{AccountId, Catalog, Ticket, Time};
 use tallyhold_store::items::Waiter;
 use tallyhold_store::{CommitError, Loaded, LoadedBooks, MAX_WRITES, Write};
 use tokio::time::Instant;
@@ -100,9 +100,10 @@ impl App {
         catalog: &Catalog,
     ) -> Result<Batch, Error> {
         let mut needs: Vec<Need> = line.iter().flat_map(|it| first_needs(&it.waiter.command, catalog)).collect();
+        let now = self.now();
         loop {
             self.store().load_more(loaded, &needs).await?;
-            match self.fold_loaded(&loaded.books, line, dropped, catalog) {
+            match Self::fold_loaded(&loaded.books, line, dropped, catalog, now) {
                 Ok(batch) => return Ok(batch),
                 Err(missing) => needs = missing,
             }
@@ -110,13 +111,11 @@ impl App {
     }
 
     fn fold_loaded(
-        &self,
         stored: &Books,
         line: &[Waiting],
         dropped: &BTreeSet<Ticket>,
-        catalog: &Catalog,
-    ) -> Result<Batch, Vec<Need>> {
-        let (mut batch, mut missing, now) = (Batch::default(), Vec::new(), self.now());
+        catalog: &Catalog, now: Time) -> Result<Batch, Vec<Need>> {
+        let (mut batch, mut missing) = (Batch::default(), Vec::new());
         for Waiting { stored: place, waiter } in line {
             let context = Context { catalog, now, ticket: waiter.ticket, shard: 0 };
             let is_live = now - waiter.joined_at < ABANDONED_MS && !dropped.contains(&waiter.ticket);

@@ -102,8 +102,9 @@ impl App {
             self.freshen_limits(loaded, job.catalog).await?;
         }
         let shard = self.random_below(COUNTER_SHARDS.into()) as u8;
+        // One time for every round: a cycle that starts now would otherwise need another record each time.
+        let context = Context { catalog: job.catalog, now: self.now(), ticket: job.ticket, shard };
         loop {
-            let context = Context { catalog: job.catalog, now: self.now(), ticket: job.ticket, shard };
             match commands::decide(&loaded.books, job.command, context) {
                 Ok(decision) => return Ok(Some(decision)),
                 Err(Stop::Needs(needs)) => self.store().load_more(loaded, &needs).await?,
