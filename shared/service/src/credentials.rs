@@ -20,13 +20,12 @@ use crate::{App, Error, lock};
 
 const METER_MAX_AGE: Duration = Duration::from_secs(300);
 const FETCH_TURN_MS: i64 = 5 * SECOND;
-/// A missing scope looks like an expired token, and must not buy a new one on every call.
-const RENEWAL_GAP: Duration = Duration::from_secs(600);
+/// A missing scope looks like an expired token, and must not buy a new one on every call or cold start.
+const RENEWAL_GAP_MS: i64 = 10 * MINUTE;
 
 #[derive(Default)]
 pub(crate) struct Cache {
     token: Mutex<Option<(String, SecretString, Time)>>,
-    renewed: Mutex<Option<(Age, SecretString)>>,
     meters: Mutex<BTreeMap<(String, String), (Age, StripeMeter)>>,
 }
 
@@ -113,18 +112,29 @@ impl App {
             Err(refusal @ ProviderError::Unauthorized(_)) => refusal,
             answer => return Ok(answer?),
         };
-        let renewed = lock(&self.memory.credentials.renewed).clone();
-        if renewed.is_some_and(|(age, renewed)| !age.exceeds(RENEWAL_GAP, self) && is_same(&token, Some(&renewed))) {
+        let renewed = self.kinde_token(&client, Some(&token)).await?;
+        if is_same(&renewed, Some(&token)) {
             return Err(refusal.into());
         }
-        let token = self.kinde_token(&client, Some(&token)).await?;
-        let answer = call(api(token.clone())).await;
+        let answer = call(api(renewed.clone())).await;
         if matches!(answer, Err(ProviderError::Unauthorized(_))) {
-            *lock(&self.memory.credentials.renewed) = Some((Age::start(self), token));
+            self.keep_token(&client, &renewed).await?;
         }
         Ok(answer?)
     }
 
+    /// A new token did not help, so this instance holds on to the turn to fetch one and nobody buys another.
+    async fn keep_token(&self, client: &KindeClient<'_>, token: &SecretString) -> Result<(), Error> {
+        let until = self.now() + RENEWAL_GAP_MS;
+        let keep = |shared: Option<SharedToken>| {
+            let shared = shared?;
+            let stored = client.unseal(shared.sealed.as_ref()?);
+            is_same(token, stored.as_ref()).then_some(SharedToken { fetching_until: Some(until), ..shared })
+        };
+        self.update(&(), keep).await.map(drop)
+    }
+
+    /// Gives `refused` again while no other may be bought.
     async fn kinde_token(
         &self,
         client: &KindeClient<'_>,
@@ -141,12 +151,13 @@ impl App {
             let loaded = self.store().get::<SharedToken>(&()).await?;
             let shared = loaded.value.clone().filter(|shared| shared.credentials == credentials);
             let stored = shared.as_ref().and_then(|it| Some((client.unseal(it.sealed.as_ref()?)?, it.expires_at)));
-            if let Some(stored) = stored.filter(|(token, until)| is_good(token, *until)) {
-                break stored;
-            }
-            let is_being_fetched = shared.and_then(|it| it.fetching_until).is_some_and(|until| self.now() < until);
-            if is_being_fetched && attempts.pause(self).await.is_ok() {
-                continue;
+            let is_turn_taken = shared.and_then(|it| it.fetching_until).is_some_and(|until| self.now() < until);
+            match stored {
+                Some((token, until)) if is_good(&token, until) || (is_turn_taken && self.now() < until) => {
+                    break (token, until);
+                }
+                None if is_turn_taken && attempts.pause(self).await.is_ok() => continue,
+                _ => {}
             }
             let fetching_until = Some(self.now() + FETCH_TURN_MS);
             let turn =

@@ -27,6 +27,16 @@ pub(super) fn envelope(claims: &Value, delivery_id: Option<&str>) -> Result<Enve
     })
 }
 
+fn plan_key(data: &Value) -> Option<&str> {
+    [&data["plan"]["key"], &data["plan"]["code"], &data["plan_code"]].into_iter().find_map(fields::name)
+}
+
+/// Whether it tells of a new plan that only the API can name.
+pub fn lacks_its_plan(claims: &Value) -> bool {
+    matches!(claims["type"].as_str(), Some("customer.plan_changed" | "customer.plan_assigned"))
+        && plan_key(&claims["data"]).is_none()
+}
+
 pub fn fact(claims: &Value, event: &Key) -> Result<Fact, Skip> {
     let kind = claims["type"].as_str().unwrap_or_default();
     let (change, is_paid) = match kind.strip_prefix("customer.") {
@@ -45,13 +55,12 @@ pub fn fact(claims: &Value, event: &Key) -> Result<Fact, Skip> {
         None => data["org_code"].is_string(),
     };
     let owner = if is_organization { "org_code" } else { "user_id" };
-    let plan_key = [&data["plan"]["key"], &data["plan"]["code"], &data["plan_code"]].into_iter().find_map(fields::name);
     let news = News::Kinde {
         named: fields::account(&data[owner], &format!("data.{owner}"))?,
         fact: change.map(|change| KindeFact {
             id: event.clone(),
             at_ns,
-            plan_key: plan_key.filter(|_| change == KindeChange::Given).map(str::to_owned),
+            plan_key: plan_key(data).filter(|_| change == KindeChange::Given).map(str::to_owned),
             change,
             agreement: fields::id(&data["agreement_id"]).or_else(|| fields::id(&data["agreement"])),
             plan: None,

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tallyhold_rules::Time;
 
 pub use api::{KindeApi, fetch_token};
-pub use events::fact;
+pub use events::{fact, lacks_its_plan};
 pub use keys::KeySet;
 
 /// RFC 3339, or Kinde's own form with no minutes in the offset (`+11`).

@@ -1,5 +1,7 @@
 //! One Kinde customer's plan, folded from its events and from reads of its agreements.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::standing::{PaymentFact, Standing, Term};
@@ -43,7 +45,7 @@ pub struct KindeFact {
     pub change: KindeChange,
     pub agreement: Option<Key>,
     pub plan_key: Option<String>,
-    /// The catalog's plan for that key, kept once found.
+    /// The catalog's plan for that key, kept when the catalog retires the key.
     pub plan: Option<String>,
 }
 
@@ -52,10 +54,16 @@ impl KindeFact {
         matches!(self.change, KindeChange::Read { .. } | KindeChange::ReadNone)
     }
 
-    /// At one instant a read comes last, and otherwise what favours the customer.
-    fn order(&self, catalog: &Catalog) -> (i64, bool, bool, Option<i64>, Key) {
-        let rank = self.plan.as_deref().map(|plan| catalog.rank(plan));
-        (self.at_ns, self.is_read(), self.change != KindeChange::Cancelled, rank, self.id.clone())
+    /// At one instant an agreement comes before its own cancellation, a read comes last, and otherwise what
+    /// favours the customer.
+    fn order(&self, cancelled: &BTreeSet<(i64, Key)>, catalog: &Catalog) -> (i64, u8, Option<i64>, Key) {
+        let stage = match self.change {
+            KindeChange::Given if self.agreement.clone().is_some_and(|it| cancelled.contains(&(self.at_ns, it))) => 0,
+            KindeChange::Cancelled => 1,
+            KindeChange::Given => 2,
+            KindeChange::ReadNone | KindeChange::Read { .. } => 3,
+        };
+        (self.at_ns, stage, self.plan.as_deref().map(|plan| catalog.rank(plan)), self.id.clone())
     }
 }
 
@@ -70,10 +78,13 @@ impl KindeHistory {
         if !self.facts.iter().any(|known| known.id == fact.id) {
             self.facts.push(fact);
         }
-        for fact in self.facts.iter_mut().filter(|fact| fact.plan.is_none()) {
-            fact.plan = fact.plan_key.as_deref().and_then(|key| catalog.plan_for_kinde(key)).cloned();
+        for fact in &mut self.facts {
+            let listed = fact.plan_key.as_deref().and_then(|key| catalog.plan_for_kinde(key));
+            fact.plan = listed.cloned().or(fact.plan.take());
         }
-        self.facts.sort_by_key(|fact| fact.order(catalog));
+        let cancellations = self.facts.iter().filter(|fact| fact.change == KindeChange::Cancelled);
+        let cancelled = cancellations.filter_map(|fact| Some((fact.at_ns, fact.agreement.clone()?))).collect();
+        self.facts.sort_by_cached_key(|fact| fact.order(&cancelled, catalog));
         self.facts.drain(..self.facts.len().saturating_sub(MAX_FACTS));
     }
 
@@ -107,6 +118,24 @@ impl KindeHistory {
     /// Whether no plan event is newer than this one.
     pub fn is_latest(&self, id: &Key) -> bool {
         self.facts.iter().rfind(|fact| !fact.is_read()).is_some_and(|fact| fact.id == *id)
+    }
+
+    /// The plan that the newest event with a plan gave, if that was during `span` and no event of the same
+    /// instant says otherwise.
+    pub fn plan_given_during(&self, span: Span) -> Option<&str> {
+        let events = self.facts.iter().filter(|fact| !fact.is_read());
+        let newest = events.clone().rfind(|fact| fact.plan_key.is_some())?;
+        let says_otherwise = |other: &KindeFact| {
+            other.at_ns == newest.at_ns
+                && (other.change == KindeChange::Cancelled || (other.plan.is_some() && other.plan != newest.plan))
+        };
+        let is_clear = !events.into_iter().any(says_otherwise);
+        newest.plan.as_deref().filter(|_| is_clear && span.contains(Time::from_millis(newest.at_ns / NS_PER_MS)))
+    }
+
+    /// Every plan key that the catalog lacks.
+    pub fn unknown_plan_keys(&self) -> impl Iterator<Item = &str> {
+        self.facts.iter().filter(|fact| fact.plan.is_none()).filter_map(|fact| fact.plan_key.as_deref())
     }
 
     /// The newest plan key, if the catalog lacks it and nothing has ended it.

@@ -58,7 +58,7 @@ pub struct Item {
     pub period: Option<Span>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_metered: bool,
-    /// Kept once found, so that retiring a price from the catalog does not rewrite the past.
+    /// Kept when the catalog retires the price, so that this does not rewrite the past.
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan: Option<String>,
 }
@@ -118,9 +118,10 @@ impl Snapshot {
     }
 
     pub fn find_plans(&mut self, catalog: &Catalog) {
-        for item in self.items.iter_mut().filter(|item| item.plan.is_none()) {
+        for item in &mut self.items {
             let names = [Some(&item.price), item.lookup_key.as_ref(), item.product.as_ref()];
-            item.plan = names.into_iter().flatten().find_map(|name| catalog.plan_for_stripe(name)).cloned();
+            let listed = names.into_iter().flatten().find_map(|name| catalog.plan_for_stripe(name));
+            item.plan = listed.cloned().or(item.plan.take());
         }
     }
 
@@ -162,7 +163,7 @@ pub struct StripeHistory {
 
 impl StripeHistory {
     pub fn add(&mut self, snapshot: Snapshot, catalog: &Catalog) {
-        // A fetch replaces the fetches that it repeats or shares a second with, so that syncs do not pile up.
+        // A fetch replaces an earlier one of the same second.
         if snapshot.is_fetched() {
             self.snapshots.retain(|known| !(known.is_fetched() && known.at == snapshot.at));
         }

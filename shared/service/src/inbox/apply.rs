@@ -14,6 +14,7 @@ use tallyhold_store::{Work, WorkQueue, Write};
 use super::Ask;
 use super::effect::Effect;
 use crate::attempts::Attempts;
+use crate::credentials::kinde_with_credentials;
 use crate::reviews::Concern;
 use crate::work::Progress;
 use crate::{App, Deadline, Error, Metric, RunSummary};
@@ -128,6 +129,8 @@ impl App {
     async fn conclude(&self, event: &mut Event, effect: &Effect, catalog: &Catalog) -> Result<Vec<Write>, Error> {
         event.conclude(effect.status, &effect.result, catalog.payload_retention_days, self.now());
         event.account = effect.account.clone().or(event.account.take());
+        // The effect closes these itself, and a transaction may write an item only once.
+        event.review.take_if(|review| effect.mends.contains(review));
         let mut writes: Vec<Write> = self.swap_review(event, effect.concern.as_ref()).await?.into_iter().collect();
         if let Some(account) = event.account.clone() {
             writes.push(Write::overwrite(&AccountEvent {
@@ -145,6 +148,9 @@ impl App {
 
 fn read_fact(id: &EventId, payload: &Value, catalog: &Catalog) -> Result<Fact, Skip> {
     match (id.provider, &catalog.providers.stripe) {
+        (Provider::Kinde, _) if kinde::lacks_its_plan(payload) && kinde_with_credentials(catalog).is_none() => {
+            Err(Skip::Unreadable("data.plan.key is missing, and without client_id Kinde cannot be asked".into()))
+        }
         (Provider::Kinde, _) => kinde::fact(payload, &id.key),
         (Provider::Stripe, Some(settings)) => stripe::fact(payload, settings),
         (Provider::Stripe, None) => Err(Skip::Irrelevant("the catalog no longer has [providers.stripe]".into())),

@@ -3,7 +3,7 @@
 use tallyhold_rules::billing::{Customer, Fact};
 use tallyhold_rules::commands::Command;
 use tallyhold_rules::event::EventStatus;
-use tallyhold_rules::{AccountId, Catalog, CustomerRef};
+use tallyhold_rules::{AccountId, Catalog, CustomerRef, Key};
 use tallyhold_store::{Loaded, Write};
 
 use super::Ask;
@@ -18,6 +18,8 @@ pub(crate) struct Effect {
     pub command: Option<Command>,
     pub writes: Vec<Write>,
     pub concern: Option<Concern>,
+    /// Reviews whose cause it removes.
+    pub mends: Vec<Key>,
     /// The customer that it waits for, or the one that it has just linked.
     pub customer: Option<CustomerRef>,
     /// Set on a step that must be committed before the effect proper can be worked out.
@@ -33,6 +35,7 @@ impl Effect {
             command: None,
             writes: Vec::new(),
             concern: None,
+            mends: Vec::new(),
             customer: None,
             is_preliminary: false,
         }
@@ -81,6 +84,9 @@ impl App {
         also.extend_from_slice(&effect.writes);
         if let Some(concern) = &effect.concern {
             also.extend(self.raise(concern).await?);
+        }
+        for review in &effect.mends {
+            also.extend(self.mend(review).await?);
         }
         let is_committed = match effect.account.as_ref().zip(effect.command.as_ref()) {
             Some((account, command)) => self.run_with(account, command, &also, attempts).await?,

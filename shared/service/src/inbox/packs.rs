@@ -7,7 +7,7 @@ use tallyhold_rules::review::ReviewKind;
 use tallyhold_rules::{AccountId, Amount, Catalog, CustomerRef, Key};
 
 use super::effect::Effect;
-use crate::reviews::Concern;
+use crate::reviews::{Concern, review_id};
 use crate::{App, Error};
 
 impl App {
@@ -42,13 +42,10 @@ impl App {
     ) -> Result<Effect, Error> {
         let session = &checkout.session;
         let ignored = |why: &str| Effect { account: account.cloned(), ..Effect::ignored(why) };
+        let subject = format!("pack {session}");
         let stuck = |kind, why: String| {
-            let concern = Concern::new(
-                kind,
-                format!("pack {session}"),
-                account,
-                format!("paid session {session} granted nothing: {why}"),
-            );
+            let concern =
+                Concern::new(kind, subject.clone(), account, format!("paid session {session} granted nothing: {why}"));
             Ok(Effect { concern: Some(concern), ..ignored(&why) })
         };
         let Order { pack: name, quantity, paid, intent } = match &checkout.order {
@@ -98,7 +95,10 @@ impl App {
         writes.insert(0, stored.put(&purchase));
         let change = PackChange { customer: linked.cloned(), ..change(&purchase, credits, purchase.taken_back) };
         let result = format!("granted {credits} {}{}", purchase.feature, taken_back(&purchase));
-        Ok(Effect::applied(result, account, Command::Pack(change), writes))
+        Ok(Effect {
+            mends: vec![review_id(&subject)],
+            ..Effect::applied(result, account, Command::Pack(change), writes)
+        })
     }
 
     pub(super) async fn return_effect(&self, intent: &Key, fact: &ReturnFact) -> Result<Effect, Error> {

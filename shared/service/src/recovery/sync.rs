@@ -4,14 +4,16 @@ use serde_json::Value;
 use tallyhold_providers::ProviderError;
 use tallyhold_providers::stripe::{self, StripeApi};
 use tallyhold_rules::account::Account;
-use tallyhold_rules::billing::History;
-use tallyhold_rules::billing::{Fact, News, Origin, Skip, Subscription};
+use tallyhold_rules::billing::{Fact, History, News, Origin, Skip, Subscription};
 use tallyhold_rules::catalog::StripeSettings;
+use tallyhold_rules::ids::quoted;
+use tallyhold_rules::review::ReviewKind;
 use tallyhold_rules::time::SECOND;
-use tallyhold_rules::{AccountId, Key, Provider, Time};
+use tallyhold_rules::{AccountId, Key, Provider, Refusal, Time};
 
 use crate::credentials::kinde_with_credentials;
 use crate::inbox::Ask;
+use crate::reviews::Concern;
 use crate::{App, Error};
 
 /// Stripe allows a customer 500 live subscriptions.
@@ -38,7 +40,7 @@ impl App {
                     .await?;
                 }
                 (Provider::Stripe, Some(settings)) if settings.api_key.is_some() => {
-                    self.sync_customer(&customer.id, &self.required_stripe(catalog).await?, settings).await?;
+                    self.sync_customer(id, &customer.id, &self.required_stripe(catalog).await?, settings).await?;
                 }
                 _ => {}
             }
@@ -84,13 +86,28 @@ impl App {
         }
     }
 
-    async fn sync_customer(&self, customer: &Key, api: &StripeApi, settings: &StripeSettings) -> Result<(), Error> {
+    async fn sync_customer(
+        &self,
+        id: &AccountId,
+        customer: &Key,
+        api: &StripeApi,
+        settings: &StripeSettings,
+    ) -> Result<(), Error> {
         let mut after = None;
         for _ in 0..MAX_PAGES {
             let read_at = self.now();
             let page = api.subscriptions(Some(customer), after.as_deref()).await?;
             for subscription in &page.objects {
-                self.take_in(subscription, read_at, settings).await?;
+                match self.take_in(subscription, read_at, settings).await {
+                    // One odd subscription must not hide the customer's others.
+                    Err(Error::Refused(Refusal::Invalid(why))) => {
+                        let name = quoted(subscription["id"].as_str().unwrap_or_default());
+                        let detail = format!("a sync left out subscription {name}. {why}");
+                        let subject = format!("unreadable subscription {name}");
+                        self.open_review(&Concern::new(ReviewKind::UnreadableEvent, subject, Some(id), detail)).await?;
+                    }
+                    taken => drop(taken?),
+                }
             }
             let Some(next) = page.next else { break };
             after = Some(next);
@@ -109,7 +126,10 @@ impl App {
             stripe::fetched(object, Origin::Synced, read_at.floor(SECOND), settings).map_err(unreadable)?;
         let known = self.store().get::<Subscription>(&(Provider::Stripe, id.clone())).await?.value;
         // Something as new as this read is stored, so only a read made after loading it can say which is right.
-        let is_overtaken = matches!(known, Some(Subscription { history: History::Stripe(history), .. }) if history.newest_at() >= Some(snapshot.at));
+        let is_overtaken = match known.map(|known| known.history) {
+            Some(History::Stripe(history)) => history.newest_at() >= Some(snapshot.at),
+            _ => false,
+        };
         let fact = Fact::Subscription { id, customer, news: News::Snapshot(Box::new(snapshot)) };
         let effect = self.realize(&fact, if is_overtaken { Ask::Now } else { Ask::IfInDoubt }).await?;
         self.follow_effect(&effect).await;
