@@ -1,1 +1,15 @@
 //! Webhooks, plans, packs and recovery.
+
+mod case;
+mod crashes;
+mod cycles;
+mod histories;
+mod inbox;
+mod kinde;
+mod limits;
+mod links;
+mod packs;
+mod recovery;
+mod reviews;
+mod signatures;
+mod subscriptions;
