@@ -7,6 +7,7 @@ mod crashes;
 mod kinde;
 mod ledger;
 mod proof;
+mod random_faults;
 mod reporting;
 mod rig;
 mod stripe;

@@ -20,6 +20,24 @@ async fn a_doubt_too_old_to_resend_is_settled_by_totals() {
 }
 
 #[tokio::test]
+async fn an_earlier_loss_does_not_make_a_doubted_batch_count_twice() {
+    let rig = Rig::start(Stripe, "").await;
+    rig.next_write(ProviderMishap::SilentDrop);
+    rig.bill(30).await;
+    rig.click(40).await;
+    rig.next_write(ProviderMishap::LostReply);
+    rig.report().await;
+    rig.advance(30 * HOUR);
+    rig.report().await;
+    assert_eq!(rig.meter(), 40);
+    for _ in 0..2 {
+        rig.recheck().await;
+        rig.advance(10 * MINUTE);
+    }
+    assert_eq!(rig.meter(), 70);
+}
+
+#[tokio::test]
 async fn lag_is_waited_out_and_a_loss_is_sent_once() {
     let rig = Rig::start(Stripe, "").await;
     rig.faults(|faults| faults.lag_ms = 20 * MINUTE);

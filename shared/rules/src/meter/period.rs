@@ -222,11 +222,14 @@ impl MeterPeriod {
         self.last_error = None;
     }
 
-    /// Settles a batch that is too old to resend, by which of its two outcomes the meter's total is nearer.
+    /// Settles a batch that is too old to resend, by the meter's total. If that fits neither outcome, the batch
+    /// counts as arrived, which cannot bill twice, and the reconciler is called to find what else is amiss.
     pub fn settle_doubt(&mut self, holds: i64, now: Time) {
-        let Some(batch) = &self.doubt else { return };
-        if (holds - self.sent - batch.value).abs() <= (holds - self.sent).abs() {
+        if holds != self.sent {
             self.confirm_batch(now);
+        }
+        if holds != self.sent {
+            self.recheck_at = Some(now);
         }
         self.doubt = None;
     }
