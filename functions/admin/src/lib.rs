@@ -1,6 +1,7 @@
 //! The admin API and the console.
 
 mod api;
+pub mod console;
 
 use axum::Router;
 use tallyhold_service::App;
@@ -8,5 +9,5 @@ use tallyhold_service::App;
 pub use api::routes;
 
 pub fn router(app: App) -> Router {
-    routes().with_state(app).into()
+    Router::from(routes().with_state(app.clone())).merge(console::router(app))
 }

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod catalog;
+mod console;
 mod credentials;
 mod doctor;
 mod error;
@@ -22,6 +23,7 @@ use tallyhold_providers::kinde::KeySet;
 use tallyhold_rules::{Ticket, Time};
 use tallyhold_store::{Doorbell, Store};
 
+pub use console::{DailyUsage, SessionSeal};
 pub use doctor::{Check, Health};
 pub use error::Error;
 pub use gate::{AccountPatch, MAX_USAGE_EVENTS};

@@ -1,0 +1,69 @@
+//! Signing in and out.
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use maud::html;
+use serde::Deserialize;
+use tallyhold_rules::time::SECOND;
+use tallyhold_service::App;
+
+use super::session::LIFETIME_MS;
+use super::{Session, cookies};
+use crate::console::input::Fields;
+use crate::console::ui::{self, Failure, Tone};
+
+pub fn sign_in_routes() -> Router<App> {
+    Router::new().route("/console/login", get(show).post(sign_in))
+}
+
+pub fn sign_out_route() -> Router<App> {
+    Router::new().route("/console/logout", post(sign_out))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Login {
+    key: String,
+    next: String,
+}
+
+impl Login {
+    /// Only a page of the console, so that a crafted link cannot send anyone elsewhere.
+    fn destination(&self) -> &str {
+        let is_ours = self.next.starts_with("/console/") && self.next.bytes().all(|byte| byte.is_ascii_graphic());
+        if is_ours { &self.next } else { "/console" }
+    }
+
+    fn page(&self, status: StatusCode, mistake: Option<&str>) -> Response {
+        let body = html! {
+            h1 { "Sign in" }
+            @if let Some(mistake) = mistake { (ui::banner(Tone::Bad, mistake)) }
+            form method="post" action="/console/login" {
+                input type="hidden" name="next" value=(self.destination());
+                label { "Admin key" input type="password" name="key" required autofocus autocomplete="current-password"; }
+                button.primary { "Sign in" }
+            }
+            p.muted { "Use a key with the role admin. " code { "tallyhold dev" } " prints one when it starts." }
+        };
+        ui::standalone(status, "Sign in", body)
+    }
+}
+
+async fn show(Fields(login): Fields<Login>) -> Response {
+    login.page(StatusCode::OK, None)
+}
+
+async fn sign_in(State(app): State<App>, headers: HeaderMap, Fields(login): Fields<Login>) -> Result<Response, Failure> {
+    let Some(value) = Session::start(&app, login.key.trim()).await? else {
+        return Ok(login.page(StatusCode::UNAUTHORIZED, Some("That key is unknown, deleted, or not an admin key.")));
+    };
+    let cookie = cookies::set(&headers, cookies::SESSION, &value, LIFETIME_MS / SECOND);
+    Ok(([(header::SET_COOKIE, cookie)], Redirect::to(login.destination())).into_response())
+}
+
+async fn sign_out(headers: HeaderMap) -> impl IntoResponse {
+    ([(header::SET_COOKIE, cookies::clear(&headers, cookies::SESSION))], Redirect::to("/console/login"))
+}

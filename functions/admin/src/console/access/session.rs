@@ -1,0 +1,91 @@
+//! A session lives wholly in its cookie, since instances share no memory.
+//!
+//! The cookie holds the admin key and an expiry, encrypted under a seal that the browser never sees. Every request
+//! opens it and authenticates the key again. So the cookie does not give the key away, and reading the table is
+//! not enough to forge one.
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use maud::{Markup, html};
+use serde::{Deserialize, Serialize};
+use tallyhold_rules::time::HOUR;
+use tallyhold_rules::{Key, Time};
+use tallyhold_service::{App, Error, Role, SessionSeal};
+
+use crate::console::input::random_hex;
+
+pub const LIFETIME_MS: i64 = 8 * HOUR;
+
+#[derive(Clone)]
+pub struct Session {
+    /// `None` for the first admin key.
+    pub key: Option<Key>,
+    pub key_name: String,
+    csrf_token: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    secret: String,
+    csrf_token: String,
+    expires_at: Time,
+}
+
+fn cipher(seal: &SessionSeal) -> RandomizedNonceKey {
+    RandomizedNonceKey::new(&AES_256_GCM, &seal.bytes).expect("a seal has the length of an AES-256 key")
+}
+
+fn decrypt(seal: &SessionSeal, text: &str) -> Option<Contents> {
+    let mut bytes = URL_SAFE_NO_PAD.decode(text).ok()?;
+    let (nonce, sealed) = bytes.split_at_mut_checked(NONCE_LEN)?;
+    let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
+    serde_json::from_slice(cipher(seal).open_in_place(nonce, Aad::empty(), sealed).ok()?).ok()
+}
+
+impl Session {
+    /// The cookie's value, or `None` unless `secret` is an admin key.
+    pub(super) async fn start(app: &App, secret: &str) -> Result<Option<String>, Error> {
+        let Some(caller) = app.authenticate(secret).await?.filter(|it| it.role == Role::Admin) else { return Ok(None) };
+        let Some(seal) = app.session_seal(caller.key.as_ref()).await? else { return Ok(None) };
+        let contents =
+            Contents { secret: secret.into(), csrf_token: random_hex::<16>(), expires_at: app.now() + LIFETIME_MS };
+        let mut bytes = serde_json::to_vec(&contents).expect("it is text and a number");
+        let nonce = cipher(&seal)
+            .seal_in_place_append_tag(Aad::empty(), &mut bytes)
+            .map_err(|_| Error::Internal("a session cannot be encrypted".into()))?;
+        let sealed = URL_SAFE_NO_PAD.encode([nonce.as_ref().as_slice(), &bytes].concat());
+        Ok(Some(format!("{}.{sealed}", caller.key.as_ref().map_or("", Key::as_str))))
+    }
+
+    /// `None` for a cookie that is forged or expired, or whose key is gone.
+    pub(super) async fn resume(app: &App, cookie: &str) -> Result<Option<Session>, Error> {
+        let Some((id, sealed)) = cookie.rsplit_once('.') else { return Ok(None) };
+        let Ok(key) = (!id.is_empty()).then(|| id.parse::<Key>()).transpose() else { return Ok(None) };
+        let Some(seal) = app.session_seal(key.as_ref()).await? else { return Ok(None) };
+        let Some(contents) = decrypt(&seal, sealed).filter(|it| app.now() < it.expires_at) else { return Ok(None) };
+        let caller = app.authenticate(&contents.secret).await?;
+        let is_admin = caller.is_some_and(|caller| caller.role == Role::Admin && caller.key == key);
+        Ok(is_admin.then_some(Session { key, key_name: seal.key_name, csrf_token: contents.csrf_token }))
+    }
+
+    pub(super) fn has_csrf_token(&self, token: &str) -> bool {
+        verify_slices_are_equal(token.as_bytes(), self.csrf_token.as_bytes()).is_ok()
+    }
+
+    /// A form that passes the CSRF check.
+    pub fn form(&self, action: &str, fields: Markup) -> Markup {
+        html! {
+            form method="post" action=(action) {
+                input type="hidden" name="csrf" value=(self.csrf_token);
+                (fields)
+            }
+        }
+    }
+
+    /// A form that is one button.
+    pub fn button(&self, action: &str, label: &str) -> Markup {
+        self.form(action, html! { button { (label) } })
+    }
+}

@@ -1,0 +1,87 @@
+//! The account that an address names, and what stands above each of its tabs.
+
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
+use maud::{Markup, html};
+use tallyhold_rules::AccountId;
+use tallyhold_rules::account::Account;
+use tallyhold_rules::view::{AccountView, FeatureView};
+use tallyhold_service::App;
+
+use crate::console::Session;
+use crate::console::input::parse;
+use crate::console::ui::{self, Failure, Page, Section, Tone, links};
+
+const TABS: [(&str, &str); 6] = [
+    ("Balances", ""),
+    ("Holds", "/holds"),
+    ("Members", "/members"),
+    ("Ledger", "/ledger"),
+    ("Events", "/events"),
+    ("Evidence", "/evidence"),
+];
+
+pub struct OpenAccount {
+    pub app: App,
+    pub session: Session,
+    pub id: AccountId,
+    pub view: AccountView,
+}
+
+impl FromRequestParts<App> for OpenAccount {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<OpenAccount, Failure> {
+        let id = Path::<String>::from_request_parts(parts, app).await.map(|Path(id)| id).unwrap_or_default();
+        let id = parse("An account id", &id)?;
+        let session = parts.extensions.get::<Session>().expect("the guard ran first").clone();
+        Ok(OpenAccount { view: app.account(&id).await?, app: app.clone(), session, id })
+    }
+}
+
+pub fn payment(account: &Account) -> Markup {
+    if account.subscribed.past_due { ui::badge(Tone::Bad, "Past due") } else { ui::badge(Tone::Good, "OK") }
+}
+
+pub fn customers(account: &Account) -> Markup {
+    html! { @for customer in &account.customers { div { code { (customer) } } } }
+}
+
+impl OpenAccount {
+    pub fn address(&self, rest: &str) -> String {
+        links::account(&self.id, rest)
+    }
+
+    pub fn gated_features(&self) -> impl Iterator<Item = &String> {
+        self.view.features.iter().filter(|(_, it)| matches!(it, FeatureView::Gated { .. })).map(|(name, _)| name)
+    }
+
+    /// `title` is one of the tabs, or names a page that has none.
+    pub fn page(&self, title: &str, body: Markup) -> Page {
+        let account = &self.view.account;
+        let source = match (&account.manual_plan, &account.subscribed.plan) {
+            (Some(_), Some(subscribed)) => format!("set by hand; subscribed to {subscribed}"),
+            (Some(_), None) => "set by hand".into(),
+            (None, Some(_)) => "from a subscription".into(),
+            (None, None) => "the default".into(),
+        };
+        let facts = [
+            Some(("Plan", html! { (self.view.plan) small { (source) } })),
+            Some(("Payment", payment(account))),
+            account.subscribed.seats.map(|seats| ("Seats", html! { (ui::number(seats)) })),
+            Some(("Cycle", html! { (ui::span(account.cycle)) })),
+            account.subscribed.ends_at.map(|at| ("Cancels", ui::moment(at))),
+            Some(("Customers", if account.customers.is_empty() { html! { "None linked" } } else { customers(account) })),
+        ];
+        let body = html! {
+            div.heading {
+                h1 { (self.id) }
+                @if self.gated_features().next().is_some() { a.button href=(self.address("/grant")) { "Grant credits" } }
+            }
+            (ui::facts(facts.into_iter().flatten()))
+            (ui::tabs("Account", TABS.map(|(name, rest)| (name.into(), self.address(rest), name == title))))
+            (body)
+        };
+        Page::new(Section::Accounts, format!("{} · {title}", self.id), body)
+    }
+}

@@ -1,0 +1,152 @@
+//! An account's seats, its members' usage, and their caps.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use serde::Deserialize;
+use tallyhold_rules::catalog::Plan;
+use tallyhold_rules::commands::{Change, Command, PatchMember};
+use tallyhold_rules::member::Member;
+use tallyhold_rules::view::FeatureView;
+use tallyhold_rules::{Limit, MemberId, Total};
+
+use super::head::OpenAccount;
+use crate::console::input::{Fields, filled, page_at, parse};
+use crate::console::ui::Column::{Figure, Text};
+use crate::console::ui::{self, Column, Done, Failure, Page, Tone, links};
+
+const COLUMNS: [Column; 7] =
+    [Text("Member"), Text("Feature"), Figure("Used"), Figure("Held"), Figure("Cap"), Figure("Available"), Text("Note")];
+
+#[derive(Deserialize)]
+pub struct Filter {
+    #[serde(default)]
+    member: String,
+    cursor: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct NewCap {
+    member: String,
+    feature: String,
+    cap: String,
+}
+
+struct Share {
+    used: i64,
+    held: i64,
+    cap: Limit,
+    available: Limit,
+}
+
+fn address(open: &OpenAccount, member: &MemberId) -> String {
+    links::with_query(&open.address("/members"), &[("member", Some(member.as_str()))])
+}
+
+fn row(open: &OpenAccount, member: &MemberId, feature: &str, share: Share) -> [Markup; 7] {
+    let is_gated = open.gated_features().any(|gated| gated == feature);
+    let is_at_cap = share.cap.less(share.used.saturating_add(share.held)) == Limit::Finite(0);
+    [
+        html! { a.prose href=(address(open, member)) { (member) } },
+        html! { (feature) },
+        html! { (ui::number(share.used)) },
+        html! { (ui::number(share.held)) },
+        html! { (share.cap.finite().map_or("none".into(), ui::number)) },
+        html! { (ui::limit(share.available)) },
+        html! {
+            @if is_gated && is_at_cap { (ui::badge(Tone::Bad, "Refused: at their cap")) }
+            @else if is_gated && share.available == Limit::Finite(0) { (ui::badge(Tone::Bad, "Refused: account at 0")) }
+        },
+    ]
+}
+
+fn gated_rows(open: &OpenAccount, plan: &Plan, member: &Member) -> Vec<[Markup; 7]> {
+    let row = |(name, feature): (&String, &FeatureView)| {
+        let FeatureView::Gated { available: pool, .. } = feature else { return None };
+        let used = member.used(open.view.account.cycle.start, name);
+        let (held, cap) = (member.held(name), member.limit(plan, name));
+        let available = cap.less(used.saturating_add(held)).min(*pool);
+        Some(row(open, &member.id, name, Share { used, held, cap, available }))
+    };
+    open.view.features.iter().filter_map(row).collect()
+}
+
+fn seats(open: &OpenAccount, plan: &Plan) -> Markup {
+    let seats = open.view.account.subscribed.seats.map_or("No subscription".into(), ui::number);
+    let per_seat = plan.limits.iter().filter(|(feature, _)| plan.per_seat.contains(*feature));
+    let amounts = |limits: Vec<(&String, &Limit)>| {
+        html! {
+            @if limits.is_empty() { "None" }
+            @for (feature, limit) in limits { div { (ui::limit(*limit)) " " (feature) } }
+        }
+    };
+    let facts = ui::facts([
+        ("Seats paid for", html! { (seats) }),
+        ("Allowance per seat", amounts(per_seat.collect())),
+        ("The plan's cap per member", amounts(plan.member_limits.iter().collect())),
+    ]);
+    ui::card("Seats", html! {}, facts)
+}
+
+async fn one_member(open: &OpenAccount, member: &MemberId) -> Result<Markup, Failure> {
+    let features = open.app.member(&open.id, member).await?;
+    let rows = features.iter().map(|(name, it)| {
+        row(open, member, name, Share { used: it.used, held: it.held, cap: it.limit, available: it.available })
+    });
+    let fields = html! {
+        input type="hidden" name="member" value=(member);
+        div.row.fields {
+            label { "Feature" select name="feature" { @for name in open.gated_features() { option { (name) } } } }
+            label { "Cap" input name="cap" pattern="[0-9]+|unlimited" placeholder="A number, or unlimited"; }
+            button { "Set cap" }
+        }
+        p.muted { small { "Leave the cap blank to go back to the plan's." } }
+    };
+    let body = html! {
+        (ui::table(COLUMNS, rows, "The catalog has no features with amounts."))
+        @if open.gated_features().next().is_some() { (open.session.form(&open.address("/members"), fields)) }
+    };
+    Ok(ui::card("One member", html! { a href=(open.address("/members")) { "All members" } }, body))
+}
+
+async fn all_members(open: &OpenAccount, plan: &Plan, cursor: &Option<String>) -> Result<Markup, Failure> {
+    let (found, list) = (open.app.members(&open.id, &page_at(cursor)).await?, open.address("/members"));
+    let rows = found.items.iter().flat_map(|member| gated_rows(open, plan, member));
+    let search = html! {
+        form action=(list) { div.row {
+            div { input name="member" required aria-label="Member id" placeholder="Member id"; }
+            button { "Look up" }
+        } }
+    };
+    let body = html! {
+        (ui::table(COLUMNS, rows, "No member has gated usage or a cap of their own."))
+        (ui::pager(&list, cursor, &found.next_cursor))
+    };
+    Ok(ui::card("Members in this cycle", search, body))
+}
+
+pub async fn list(open: OpenAccount, Fields(filter): Fields<Filter>) -> Result<Page, Failure> {
+    let catalog = open.app.catalog().await?;
+    let (_, plan) = open.view.account.plan(&catalog);
+    let members = match filled(&filter.member) {
+        Some(member) => one_member(&open, &parse("A member id", member)?).await?,
+        None => all_members(&open, plan, &filter.cursor).await?,
+    };
+    Ok(open.page("Members", html! { (seats(&open, plan)) (members) }))
+}
+
+pub async fn set_cap(open: OpenAccount, Fields(new): Fields<NewCap>) -> Result<Done, Failure> {
+    let member: MemberId = parse("A member id", &new.member)?;
+    let cap = match filled(&new.cap) {
+        None => None,
+        Some("unlimited") => Some(Limit::Unlimited),
+        Some(text) => {
+            let mistake = || Failure::invalid("The cap must be a whole number from 0 to 10^15, or unlimited.");
+            Some(Limit::Finite(text.parse().ok().and_then(Total::new).ok_or_else(mistake)?.get()))
+        }
+    };
+    let notice = format!("The cap of {member} on {} is now {}.", new.feature, cap.map_or("the plan's".into(), ui::limit));
+    let (to, limits) = (address(&open, &member), Change::Set(BTreeMap::from([(new.feature, cap)])));
+    open.app.run(&open.id, Command::PatchMember(PatchMember { member, limits })).await?;
+    Ok(Done { to, notice })
+}

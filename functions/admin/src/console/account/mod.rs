@@ -1,0 +1,31 @@
+//! One account, in tabs under a shared head.
+
+mod adjustments;
+mod balances;
+mod events;
+mod evidence;
+mod head;
+mod holds;
+mod ledger;
+mod members;
+
+use axum::Router;
+use axum::routing::{get, post};
+use tallyhold_service::App;
+
+pub use head::{customers, payment};
+
+pub fn routes() -> Router<App> {
+    let below = |rest: &str| format!("/console/accounts/{{account}}{rest}");
+    Router::new()
+        .route(&below(""), get(balances::show))
+        .route(&below("/holds"), get(holds::list))
+        .route(&below("/holds/end"), post(holds::end))
+        .route(&below("/members"), get(members::list).post(members::set_cap))
+        .route(&below("/ledger"), get(ledger::show))
+        .route(&below("/events"), get(events::list))
+        .route(&below("/evidence"), get(evidence::list))
+        .route(&below("/reconcile"), post(evidence::reconcile))
+        .route(&below("/grant"), get(adjustments::show_grant).post(adjustments::grant))
+        .route(&below("/correct"), get(adjustments::show_correction).post(adjustments::correct))
+}

@@ -1,0 +1,122 @@
+//! The catalog: its plans at a glance, and its text.
+
+use std::collections::BTreeMap;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Extension, Router};
+use maud::{Markup, html};
+use serde::Deserialize;
+use tallyhold_rules::{Catalog, Limit};
+use tallyhold_service::App;
+
+use super::Session;
+use super::input::Fields;
+use super::ui::Column::{Figure, Text};
+use super::ui::{self, Done, Failure, Page, Section, Tone};
+
+const ADDRESS: &str = "/console/catalog";
+const FILE: &str = "tallyhold.toml";
+
+pub fn routes() -> Router<App> {
+    Router::new().route(ADDRESS, get(show).post(save))
+}
+
+#[derive(Deserialize)]
+struct Draft {
+    text: String,
+    /// The fingerprint of the text that the editor was opened on.
+    based_on: String,
+}
+
+fn fingerprint(text: &str) -> String {
+    hex::encode(digest(&SHA256, text.as_bytes()))
+}
+
+async fn stored_text(app: &App) -> Result<String, Failure> {
+    Ok(app.stored_catalog().await?.map(|stored| stored.text).unwrap_or_default())
+}
+
+async fn show(State(app): State<App>, Extension(session): Extension<Session>) -> Result<Page, Failure> {
+    let text = stored_text(&app).await?;
+    let summary = Catalog::parse(FILE, &text).ok().map(|catalog| summary(&catalog));
+    Ok(page(&session, summary, &text, &fingerprint(&text)))
+}
+
+async fn save(
+    State(app): State<App>,
+    Extension(session): Extension<Session>,
+    Fields(draft): Fields<Draft>,
+) -> Result<Result<Done, Page>, Failure> {
+    // Browsers send a text area's line ends as CRLF.
+    let (text, current) = (draft.text.replace("\r\n", "\n"), fingerprint(&stored_text(&app).await?));
+    let saved = if draft.based_on == current {
+        app.put_catalog(FILE, &text).await.map_err(Failure::from)
+    } else {
+        let advice = "The catalog was changed after you opened it. Saving again replaces that change with this text.";
+        Err(Failure::new(StatusCode::CONFLICT, advice))
+    };
+    Ok(match saved {
+        Ok(()) => Ok(Done { to: ADDRESS.into(), notice: "Saved. Every function sees it within 60 s.".into() }),
+        Err(failure) => Err(page(&session, None, &text, &current).refusing(&failure)),
+    })
+}
+
+fn page(session: &Session, summary: Option<Markup>, text: &str, based_on: &str) -> Page {
+    let fields = html! {
+        input type="hidden" name="based_on" value=(based_on);
+        label {
+            span.unseen { "Catalog text" }
+            // HTML drops one line end after the opening tag.
+            textarea name="text" rows="26" required spellcheck="false" autocapitalize="off" { "\n" (text) }
+        }
+        button.primary { "Check and save" }
+    };
+    let body = html! {
+        (ui::heading("Catalog", "Features, plans, packs and providers. A change needs no deploy; a mistake is refused."))
+        @if let Some(summary) = summary { (summary) }
+        (ui::card(FILE, html! {}, session.form(ADDRESS, fields)))
+    };
+    Page::new(Section::Catalog, "Catalog", body)
+}
+
+fn summary(catalog: &Catalog) -> Markup {
+    let amounts = |limits: &BTreeMap<String, Limit>| {
+        html! { @for (feature, limit) in limits { div { (ui::limit(*limit)) " " (feature) } } }
+    };
+    let mut plans: Vec<_> = catalog.plans.iter().collect();
+    plans.sort_by_key(|(_, plan)| plan.rank);
+    let plans = plans.into_iter().map(|(name, plan)| {
+        [
+            html! { strong { (name) } @if *name == catalog.default_plan { " " (ui::badge(Tone::Quiet, "default")) } },
+            html! {
+                @for (feature, limit) in &plan.limits {
+                    div { (ui::limit(*limit)) " " (feature) @if plan.per_seat.contains(feature) { " per seat" } }
+                }
+            },
+            amounts(&plan.overage),
+            amounts(&plan.member_limits),
+            html! { @for flag in &plan.flags { div { (flag) } } },
+            html! {
+                @for (provider, names) in [("Stripe", &plan.stripe), ("Kinde", &plan.kinde)] {
+                    @for name in names { div { span.muted { (provider) " " } code { (name) } } }
+                }
+            },
+        ]
+    });
+    let features = catalog.features.iter().map(|(name, feature)| [html! { (name) }, html! { (feature.kind.name()) }]);
+    let packs = catalog
+        .packs
+        .iter()
+        .map(|(name, pack)| [html! { (name) }, html! { (ui::number(pack.amount.get())) " " (pack.feature) }]);
+    let columns = [Text("Plan"), Text("Allowance"), Text("Overage"), Text("Per member"), Text("Flags"), Text("Sold as")];
+    html! {
+        (ui::card("Plans", html! {}, ui::table(columns, plans, "No plans.")))
+        div.columns {
+            (ui::card("Features", html! {}, ui::table([Text("Feature"), Text("Kind")], features, "No features.")))
+            (ui::card("Packs", html! {}, ui::table([Text("Pack"), Figure("Grants")], packs, "No packs.")))
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Reading forms and addresses.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use axum::extract::{FromRequest, Request};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tallyhold_platform::extract::{RawBody, check_text};
+use tallyhold_rules::Amount;
+use tallyhold_service::PageRequest;
+
+use super::ui::Failure;
+
+const ROWS_PER_PAGE: usize = 50;
+
+/// A form's fields: the query of a GET, the body of a POST.
+pub struct Fields<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Fields<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Fields<T>, Failure> {
+        let fields = if request.method().is_safe() {
+            serde_urlencoded::from_str(request.uri().query().unwrap_or_default())
+        } else {
+            serde_urlencoded::from_bytes(&RawBody::from_request(request, state).await?.0)
+        };
+        fields.map(Fields).map_err(|error| Failure::invalid(format!("The form cannot be read: {error}.")))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Position {
+    pub cursor: Option<String>,
+}
+
+pub fn page_at(cursor: &Option<String>) -> PageRequest {
+    PageRequest { limit: ROWS_PER_PAGE, cursor: cursor.clone() }
+}
+
+pub fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, Failure> {
+    text.trim().parse().map_err(|cause| Failure::invalid(format!("{field} {cause}.")))
+}
+
+/// A form sends a field that was left blank as empty text.
+pub fn filled(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|text| !text.is_empty())
+}
+
+pub fn amount(text: &str) -> Result<Amount, Failure> {
+    let amount = text.trim().parse().ok().and_then(Amount::new);
+    amount.ok_or_else(|| Failure::invalid("The amount must be a whole number from 1 to 10^15."))
+}
+
+pub fn required_text(field: &str, text: &str, max_chars: usize) -> Result<String, Failure> {
+    check_text(field, filled(text), max_chars)?;
+    filled(text).map(String::from).ok_or_else(|| Failure::invalid(format!("{field} must not be blank.")))
+}
+
+pub fn random_hex<const BYTES: usize>() -> String {
+    let mut bytes = [0; BYTES];
+    aws_lc_rs::rand::fill(&mut bytes).expect("the system has a source of randomness");
+    hex::encode(bytes)
+}

@@ -1,0 +1,94 @@
+//! API keys.
+
+use axum::extract::{Path, State};
+use axum::routing::{get, post};
+use axum::{Extension, Router};
+use maud::{Markup, html};
+use serde::Deserialize;
+use tallyhold_service::{ApiKey, App, Role};
+
+use super::Session;
+use super::input::{Fields, Position, page_at, parse, required_text};
+use super::ui::Column::{Actions, Text};
+use super::ui::{self, Done, Failure, Page, Section, Tone, links};
+
+const LIST: &str = "/console/keys";
+const MAX_NAME_CHARS: usize = 200;
+
+pub fn routes() -> Router<App> {
+    Router::new().route(LIST, get(list).post(create)).route("/console/keys/{id}/delete", post(delete))
+}
+
+#[derive(Deserialize)]
+struct NewKey {
+    name: String,
+    role: Role,
+}
+
+fn row(session: &Session, key: &ApiKey) -> [Markup; 5] {
+    let is_own = session.key.as_ref() == Some(&key.id);
+    let question = html! {
+        "Delete " strong { (key.name) } "? Whatever uses it is refused within a minute."
+        @if is_own { " You are signed in with it, so this signs you out." }
+    };
+    let action = format!("{LIST}/{}/delete", links::segment(&key.id));
+    let delete = ui::confirm(&format!("delete-{}", key.id), "Delete", question, |it| session.form(&action, it));
+    [
+        html! { span.prose { (key.name) } @if is_own { small { "You are signed in with this key" } } },
+        ui::badge(if key.role == Role::Admin { Tone::Warn } else { Tone::Quiet }, key.role.name()),
+        html! { code { (key.id) } },
+        ui::moment(key.created_at),
+        html! { div.row { (delete) } },
+    ]
+}
+
+async fn list(
+    State(app): State<App>,
+    Extension(session): Extension<Session>,
+    Fields(Position { cursor }): Fields<Position>,
+) -> Result<Page, Failure> {
+    let found = app.keys(&page_at(&cursor)).await?;
+    let rows = found.items.iter().map(|key| row(&session, key));
+    let fields = html! {
+        div.row.fields {
+            label { "Name" input name="name" required maxlength=(MAX_NAME_CHARS) placeholder="What will use it"; }
+            label { "Role" select name="role" {
+                option value="app" { "app: accounts and usage" }
+                option value="admin" { "admin: everything" }
+            } }
+            button.primary { "Create key" }
+        }
+    };
+    let body = html! {
+        (ui::heading("Keys", "Keys belong on your servers, never in a browser app. They are stored hashed."))
+        div.card {
+            (ui::table([Text("Name"), Text("Role"), Text("Id"), Text("Created"), Actions], rows,
+                "No keys yet, apart from the first admin key, which is the secret TALLYHOLD_ADMIN_KEY."))
+            (ui::pager(LIST, &cursor, &found.next_cursor))
+        }
+        (ui::card("New key", html! {}, session.form(LIST, fields)))
+    };
+    Ok(Page::new(Section::Keys, "Keys", body))
+}
+
+/// Answers with the page itself: a redirect would have to carry the secret.
+async fn create(State(app): State<App>, Fields(new): Fields<NewKey>) -> Result<Page, Failure> {
+    let (key, secret) = app.create_key(&required_text("The name", &new.name, MAX_NAME_CHARS)?, new.role).await?;
+    let body = html! {
+        (ui::heading("Key created", html! { (key.name) ", with the role " (key.role.name()) "." }))
+        div.card {
+            (ui::banner(Tone::Warn, "Copy it now. It is never shown again."))
+            pre #secret tabindex="0" { (secret) }
+            div.row {
+                button.primary type="button" data-copy="secret" hidden { "Copy" }
+                a.button href=(LIST) { "Back to the keys" }
+            }
+        }
+    };
+    Ok(Page::new(Section::Keys, "Key created", body))
+}
+
+async fn delete(State(app): State<App>, Path(id): Path<String>) -> Result<Done, Failure> {
+    app.delete_key(&parse("The id", &id)?).await?;
+    Ok(Done { to: LIST.into(), notice: "The key is deleted.".into() })
+}

@@ -1,0 +1,75 @@
+//! What needs a person first, then activity.
+
+use axum::Extension;
+use axum::extract::State;
+use maud::html;
+use tallyhold_rules::event::EventStatus;
+use tallyhold_service::{App, PageRequest};
+
+use super::ui::{self, Failure, Page, Section, Tone};
+use super::{Session, inbox, reviews};
+
+const COUNTED: usize = 100;
+const SHOWN: usize = 5;
+
+/// Lists are not counted to their end.
+fn count(found: usize, has_more: bool) -> String {
+    format!("{found}{}", if has_more { "+" } else { "" })
+}
+
+pub async fn show(State(app): State<App>, Extension(session): Extension<Session>) -> Result<Page, Failure> {
+    let (first, latest) = (PageRequest::first(COUNTED), PageRequest::first(10));
+    let with_status = |status| Box::pin(app.events(Some(status), &first));
+    let (open, dead, waiting, failed, received, processing, recent, catalog) = tokio::try_join!(
+        app.open_reviews(&first),
+        with_status(EventStatus::Dead),
+        with_status(EventStatus::Waiting),
+        with_status(EventStatus::Failed),
+        with_status(EventStatus::Received),
+        with_status(EventStatus::Processing),
+        app.events(None, &latest),
+        app.stored_catalog(),
+    )?;
+    let backlog = [&failed, &received, &processing];
+    let queued = backlog.iter().map(|page| page.items.len()).sum();
+    let has_more_queued = backlog.iter().any(|page| page.next_cursor.is_some());
+    let backlog_note = match backlog.iter().flat_map(|page| &page.items).map(|event| event.received_at).min() {
+        Some(since) => format!("{} failed; waiting since {}", failed.items.len(), since.utc().format("%-d %b, %H:%M")),
+        None => "Events still to be applied".into(),
+    };
+    let backlog_list = format!("/console/inbox?status={}", if failed.items.is_empty() { "received" } else { "failed" });
+    let tone = |found: usize, tone| if found == 0 { Tone::Quiet } else { tone };
+    let is_calm = open.items.is_empty() && dead.items.is_empty();
+    let body = html! {
+        (ui::heading("Overview", if is_calm { "Nothing needs a person right now." } else { "Some things need a person." }))
+        @if catalog.is_none() {
+            (ui::banner(Tone::Bad, html! {
+                "No catalog is stored, so no work can be admitted. " a href="/console/catalog" { "Add one" } "."
+            }))
+        }
+        div.tiles {
+            (ui::tile(tone(open.items.len(), Tone::Warn), "Open reviews",
+                &count(open.items.len(), open.next_cursor.is_some()),
+                "Not safe to mend automatically", Some("/console/reviews")))
+            (ui::tile(tone(dead.items.len(), Tone::Bad), "Dead events",
+                &count(dead.items.len(), dead.next_cursor.is_some()),
+                "Failed six times", Some("/console/inbox?status=dead")))
+            (ui::tile(tone(queued, Tone::Busy), "Backlog", &count(queued, has_more_queued),
+                &backlog_note, Some(&backlog_list)))
+            (ui::tile(tone(waiting.items.len(), Tone::Busy), "Waiting for a link",
+                &count(waiting.items.len(), waiting.next_cursor.is_some()),
+                "Their customer has no account yet", Some("/console/inbox?status=waiting")))
+        }
+        @if !open.items.is_empty() {
+            (ui::card("Oldest reviews", html! { a href="/console/reviews" { "All reviews" } },
+                reviews::table(&session, open.items.iter().take(SHOWN))))
+        }
+        @if !dead.items.is_empty() {
+            (ui::card("Dead events", html! { a href="/console/inbox?status=dead" { "All dead events" } },
+                inbox::table(&session, dead.items.iter().take(SHOWN), "")))
+        }
+        (ui::card("Latest events", html! { a href="/console/inbox" { "Inbox" } }, inbox::table(&session, &recent.items,
+            "No events yet. Point your provider's webhook at /webhooks/stripe or /webhooks/kinde.")))
+    };
+    Ok(Page::new(Section::Overview, "Overview", body))
+}

@@ -1,0 +1,107 @@
+//! What a handler answers. The frame middleware turns each into a whole page.
+
+use axum::Extension;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{Markup, html};
+use tallyhold_platform::Problem;
+use tallyhold_service::Error;
+
+use super::{Tone, banner, standalone};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Section {
+    Overview,
+    Accounts,
+    Inbox,
+    Reviews,
+    Catalog,
+    Keys,
+    Health,
+    Lab,
+}
+
+#[derive(Clone)]
+pub struct Page {
+    pub(super) status: StatusCode,
+    pub(super) section: Option<Section>,
+    pub(super) title: String,
+    pub(super) body: Markup,
+}
+
+impl Page {
+    pub fn new(section: Section, title: impl Into<String>, body: Markup) -> Page {
+        Page { status: StatusCode::OK, section: Some(section), title: title.into(), body }
+    }
+
+    /// The same page under the reason why its form was refused, so that nothing typed is lost.
+    pub fn refusing(self, failure: &Failure) -> Page {
+        Page { status: failure.status, body: html! { (banner(Tone::Bad, &failure.detail)) (self.body) }, ..self }
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        (self.status, Extension(self)).into_response()
+    }
+}
+
+/// A finished action: go to a page, and say there what happened. Reloading that page repeats nothing.
+#[derive(Clone)]
+pub struct Done {
+    pub to: String,
+    pub notice: String,
+}
+
+impl IntoResponse for Done {
+    fn into_response(self) -> Response {
+        let redirect = Redirect::to(&self.to);
+        (Extension(self), redirect).into_response()
+    }
+}
+
+pub struct Failure {
+    status: StatusCode,
+    detail: String,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Failure {
+        Failure { status, detail: detail.into() }
+    }
+
+    pub fn invalid(detail: impl Into<String>) -> Failure {
+        Failure::new(StatusCode::BAD_REQUEST, detail)
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Failure {
+        Failure::new(problem.status, problem.body.detail)
+    }
+}
+
+/// By way of `Problem`, which keeps causes that name our infrastructure in the log.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Failure {
+        Problem::from(error).into()
+    }
+}
+
+/// It is a whole page already, for failures that happen outside the frame.
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let title = match self.status {
+            StatusCode::NOT_FOUND => "Not found",
+            status if status.is_server_error() => "That did not work",
+            _ => "That was refused",
+        };
+        let body = html! {
+            h1 { (title) }
+            (banner(Tone::Bad, &self.detail))
+            p { a href="/console" { "Go to the overview" } }
+        };
+        let page = Page { status: self.status, section: None, title: title.into(), body: body.clone() };
+        (Extension(page), standalone(self.status, title, body)).into_response()
+    }
+}
