@@ -1,1 +1,281 @@
-//! The console.
+//! The console's sessions, CSRF protection and forms. Requests go round instances that share only the table.
+
+use serde_json::json;
+use tallyhold_rules::time::{DAY, HOUR};
+use tallyhold_tests::client::{Answer, assert_has};
+use tallyhold_tests::stack::{ADMIN_KEY, Stack};
+
+const CATALOG: &str = r#"
+default_plan = "free"
+[features]
+tokens = { kind = "gated" }
+clicks = { kind = "counted" }
+[plans.free]
+limits = { tokens = 100, clicks = 10 }
+member_limits = { tokens = 60 }
+"#;
+const GRANT: &str = "/console/accounts/acme/grant";
+const GRANT_FIELDS: [(&str, &str); 4] = [("key", "g1"), ("feature", "tokens"), ("amount", "50"), ("reason", "sorry")];
+
+#[derive(Clone)]
+struct Browser<'a> {
+    stack: &'a Stack,
+    cookie: String,
+    csrf: String,
+}
+
+fn field(page: &Answer, name: &str) -> String {
+    let (_, rest) = page.text.split_once(&format!(r#"name="{name}" value=""#)).expect("the page has the field");
+    rest.split('"').next().unwrap().into()
+}
+
+fn header<'a>(answer: &'a Answer, name: &str) -> &'a str {
+    answer.headers[name].to_str().unwrap()
+}
+
+fn login(stack: &Stack, key: &str, next: &str) -> reqwest::RequestBuilder {
+    stack.http.post(format!("{}/console/login", stack.url)).form(&[("key", key), ("next", next)])
+}
+
+async fn new_key(stack: &Stack, role: &str) -> (String, String) {
+    let key = stack.post("/v1/admin/keys", json!({"name": "support", "role": role})).await.is(201);
+    (key["id"].as_str().unwrap().into(), key["secret"].as_str().unwrap().into())
+}
+
+async fn credits(stack: &Stack) -> i64 {
+    stack.account("acme").await["features"]["tokens"]["credits"].as_i64().unwrap()
+}
+
+impl<'a> Browser<'a> {
+    async fn sign_in(stack: &'a Stack, key: &str) -> Browser<'a> {
+        let answer = Answer::of(login(stack, key, "")).await;
+        let cookie = header(&answer, "set-cookie").split(';').next().unwrap().into();
+        let browser = Browser { stack, cookie, csrf: String::new() };
+        Browser { csrf: field(&browser.get("/console").await, "csrf"), ..browser }
+    }
+
+    async fn get(&self, path: &str) -> Answer {
+        Answer::of(self.stack.http.get(format!("{}{path}", self.stack.url)).header("cookie", &self.cookie)).await
+    }
+
+    fn form(&self, path: &str, fields: &[(&str, &str)]) -> reqwest::RequestBuilder {
+        let fields = [fields, &[("csrf", self.csrf.as_str())]].concat();
+        self.stack.http.post(format!("{}{path}", self.stack.url)).header("cookie", &self.cookie).form(&fields)
+    }
+
+    async fn post(&self, path: &str, fields: &[(&str, &str)]) -> Answer {
+        Answer::of(self.form(path, fields)).await
+    }
+
+    async fn is_signed_in(&self) -> bool {
+        let answer = self.get("/console").await;
+        assert!(answer.status == 200 || header(&answer, "location") == "/console/login", "{}", answer.text);
+        answer.status == 200
+    }
+}
+
+#[tokio::test]
+async fn only_an_admin_key_signs_in() {
+    let stack = Stack::start(CATALOG).await;
+    for key in ["", "wrong-key", &new_key(&stack, "app").await.1] {
+        let answer = Answer::of(login(&stack, key, "")).await;
+        assert_eq!((answer.status, answer.headers.get("set-cookie")), (401, None));
+        assert!(key.is_empty() || !answer.text.contains(key), "the key is not echoed");
+    }
+    let browser = Browser::sign_in(&stack, &new_key(&stack, "admin").await.1).await;
+    for _ in 0..8 {
+        assert!(browser.is_signed_in().await, "every instance knows the session");
+    }
+}
+
+#[tokio::test]
+async fn the_cookie_is_hidden_from_scripts_and_is_no_api_key() {
+    let stack = Stack::start(CATALOG).await;
+    let deployed = Answer::of(login(&stack, ADMIN_KEY, "").header("host", "billing.example")).await;
+    let cookie = header(&deployed, "set-cookie");
+    assert!(cookie.ends_with("; Path=/console; Max-Age=28800; HttpOnly; SameSite=Lax; Secure"), "{cookie}");
+    assert!(!cookie.contains(ADMIN_KEY));
+    let browser = Browser::sign_in(&stack, ADMIN_KEY).await;
+    assert_eq!(browser.get("/v1/admin/keys").await.status, 401);
+    let signed_out = browser.post("/console/logout", &[]).await;
+    assert!(header(&signed_out, "set-cookie").starts_with("tallyhold_session=; Path=/console; Max-Age=0"));
+}
+
+#[tokio::test]
+async fn a_visitor_is_sent_to_the_login_and_back_but_never_elsewhere() {
+    let stack = Stack::start(CATALOG).await;
+    let visitor = Browser { stack: &stack, cookie: "other=1".into(), csrf: String::new() };
+    for page in ["accounts", "accounts/acme", "accounts/acme/ledger", "inbox", "reviews", "catalog", "keys", "health"] {
+        let answer = visitor.get(&format!("/console/{page}")).await;
+        assert_eq!(
+            header(&answer, "location"),
+            format!("/console/login?next=%2Fconsole%2F{}", page.replace('/', "%2F"))
+        );
+    }
+    assert_eq!(header(&visitor.post(GRANT, &GRANT_FIELDS).await, "location"), "/console/login");
+    assert_eq!(credits(&stack).await, 0);
+    for (next, expected) in [
+        ("/console/inbox?status=dead", "/console/inbox?status=dead"),
+        ("https://other.example/console/", "/console"),
+        ("//other.example", "/console"),
+        ("/console/\r\nx: y", "/console"),
+    ] {
+        assert_eq!(header(&Answer::of(login(&stack, ADMIN_KEY, next)).await, "location"), expected);
+    }
+}
+
+#[tokio::test]
+async fn deleting_a_key_ends_its_session_at_once_and_no_other() {
+    let stack = Stack::start(CATALOG).await;
+    let (id, secret) = new_key(&stack, "admin").await;
+    let (leaver, other) = (Browser::sign_in(&stack, &secret).await, Browser::sign_in(&stack, ADMIN_KEY).await);
+    for _ in 0..4 {
+        assert!(leaver.is_signed_in().await);
+    }
+    assert_eq!(other.post(&format!("/console/keys/{id}/delete"), &[]).await.status, 303);
+    for _ in 0..4 {
+        assert!(!leaver.is_signed_in().await, "an instance that has the key cached still refuses");
+    }
+    assert!(other.is_signed_in().await);
+}
+
+#[tokio::test]
+async fn a_session_ends_after_eight_hours_and_a_changed_cookie_is_none() {
+    let stack = Stack::start(CATALOG).await;
+    let browser = Browser::sign_in(&stack, ADMIN_KEY).await;
+    let ((other_key, _), cookie) = (new_key(&stack, "admin").await, &browser.cookie);
+    for cookie in [
+        cookie[..cookie.len() - 4].into(),
+        cookie.replace("=.", &format!("={other_key}.")),
+        "tallyhold_session=.".into(),
+        "tallyhold_session=#.AAAA".into(),
+        format!("tallyhold_session={ADMIN_KEY}"),
+    ] {
+        assert!(!Browser { cookie, ..browser.clone() }.is_signed_in().await);
+    }
+    stack.advance(8 * HOUR - 1);
+    assert!(browser.is_signed_in().await);
+    stack.advance(1);
+    assert!(!browser.is_signed_in().await);
+}
+
+#[tokio::test]
+async fn every_action_needs_this_sessions_csrf_token() {
+    let stack = Stack::start(CATALOG).await;
+    let (browser, other) = (Browser::sign_in(&stack, ADMIN_KEY).await, Browser::sign_in(&stack, ADMIN_KEY).await);
+    let of_account = ["grant", "correct", "reconcile", "members", "holds/end"].map(|it| format!("accounts/acme/{it}"));
+    let others = ["logout", "catalog", "keys", "keys/k/delete", "inbox/stripe:e/replay", "reviews/r/dismiss"];
+    for action in of_account.iter().map(String::as_str).chain(others) {
+        for csrf in [String::new(), other.csrf.clone()] {
+            let answer = Browser { csrf, ..browser.clone() }.post(&format!("/console/{action}"), &GRANT_FIELDS).await;
+            assert_eq!(answer.status, 403, "{action}");
+        }
+    }
+    assert_eq!(Answer::of(browser.form(GRANT, &[]).form(&GRANT_FIELDS)).await.status, 403, "no token at all");
+    assert_eq!(credits(&stack).await, 0);
+    assert_eq!(browser.post(GRANT, &GRANT_FIELDS).await.status, 303);
+    assert_eq!(credits(&stack).await, 50);
+}
+
+#[tokio::test]
+async fn a_form_from_another_site_is_refused_even_with_the_token() {
+    let stack = Stack::start(CATALOG).await;
+    let browser = Browser::sign_in(&stack, ADMIN_KEY).await;
+    for (name, value) in [
+        ("sec-fetch-site", "cross-site"),
+        ("sec-fetch-site", "same-site"),
+        ("origin", "https://other.example"),
+        ("origin", "null"),
+    ] {
+        assert_eq!(Answer::of(browser.form(GRANT, &GRANT_FIELDS).header(name, value)).await.status, 403);
+        assert_eq!(Answer::of(login(&stack, ADMIN_KEY, "").header(name, value)).await.status, 403);
+    }
+    assert_eq!(credits(&stack).await, 0);
+    assert_eq!(Answer::of(browser.form(GRANT, &GRANT_FIELDS).header("origin", &stack.url)).await.status, 303);
+}
+
+#[tokio::test]
+async fn pages_and_failures_carry_the_policy_and_there_is_no_lab_outside_dev() {
+    let stack = Stack::start(CATALOG).await;
+    let browser = Browser::sign_in(&stack, ADMIN_KEY).await;
+    for (path, status) in [
+        ("/console", 200),
+        ("/console/login", 200),
+        ("/console/lab", 404),
+        ("/console/inbox/stripe:evt_none", 404),
+        ("/console/inbox?status=odd", 400),
+        ("/console/accounts/a%20b", 400),
+        ("/console/accounts/acme/ledger?cursor=odd", 400),
+    ] {
+        let page = browser.get(path).await;
+        assert_eq!((page.status, header(&page, "content-type")), (status, "text/html; charset=utf-8"), "{path}");
+        let policy = header(&page, "content-security-policy");
+        assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"), "{policy}");
+        assert_eq!(header(&page, "cache-control"), "no-store");
+        assert!(!page.text.contains("/console/lab"));
+    }
+}
+
+#[tokio::test]
+async fn a_grant_sent_twice_posts_once_and_a_refused_one_keeps_what_was_typed() {
+    let stack = Stack::start(CATALOG).await;
+    let browser = Browser::sign_in(&stack, ADMIN_KEY).await;
+    let key = field(&browser.get(GRANT).await, "key");
+    let fields = |amount| [("key", key.as_str()), ("feature", "tokens"), ("amount", amount), ("reason", "an outage")];
+    let refused = browser.post(GRANT, &fields("1.5")).await;
+    assert_eq!((refused.status, field(&refused, "reason")), (400, "an outage".into()));
+    for _ in 0..2 {
+        assert_eq!(browser.post(GRANT, &fields("25")).await.status, 303);
+    }
+    assert_eq!(credits(&stack).await, 25);
+}
+
+#[tokio::test]
+async fn the_account_page_says_why_work_is_refused() {
+    let stack = Stack::start(CATALOG).await;
+    let browser = Browser::sign_in(&stack, ADMIN_KEY).await;
+    let page = async |rest: &str| browser.get(&format!("/console/accounts/acme{rest}")).await.text;
+    assert!(page("").await.contains("has never been used"));
+    stack.put("/v1/accounts/acme/spends/a", json!({"feature": "tokens", "amount": 60, "member": "ann"})).await.is(201);
+    assert!(page("/members").await.contains("Refused: at their cap"));
+    assert!(!page("").await.contains("is refused"));
+    stack.put("/v1/accounts/acme/holds/job", json!({"feature": "tokens", "amount": 40})).await.is(201);
+    assert!(page("").await.contains("Running jobs hold all of the 40 that is left"));
+    stack.post("/v1/accounts/acme/holds/job/charge", json!({"used": 40})).await.is(200);
+    browser.post("/console/accounts/acme/holds/end", &[("key", "job")]).await;
+    assert_has(&stack.get("/v1/accounts/acme/holds/job").await.is(200), json!({"status": "failed", "used": 40}));
+    assert!(page("").await.contains("It has used 100, and no allowance, credits or overage are left"));
+}
+
+#[tokio::test]
+async fn a_catalog_edit_never_replaces_one_that_its_author_has_not_seen() {
+    let stack = Stack::start(CATALOG).await;
+    let browser = Browser::sign_in(&stack, ADMIN_KEY).await;
+    let based_on = field(&browser.get("/console/catalog").await, "based_on");
+    let save = async |text: &str| browser.post("/console/catalog", &[("text", text), ("based_on", &based_on)]).await;
+    let mistake = save(&CATALOG.replace("limits = { tokens = 100", "limits = { tokns = 100")).await;
+    assert!(mistake.status == 400 && mistake.text.contains("tokns = 100"), "{}", mistake.text);
+    let edited = CATALOG.replace("100", "200");
+    assert_eq!(save(&edited.replace('\n', "\r\n")).await.status, 303);
+    assert_eq!(save(&CATALOG.replace("100", "300")).await.status, 409);
+    assert_eq!(stack.get("/v1/admin/catalog").await.text, edited);
+}
+
+#[tokio::test]
+async fn a_ledger_too_long_for_one_read_is_summed_day_by_day() {
+    let stack = Stack::start(CATALOG).await;
+    let now = stack.now();
+    for day in 0..3 {
+        let at = (now - day * DAY).to_string();
+        let click =
+            |n| json!({"account": "acme", "feature": "clicks", "key": format!("{day}-{n}"), "amount": 1, "at": at});
+        stack.post("/v1/usage", json!({"events": (0..700).map(click).collect::<Vec<_>>()})).await.is(200);
+    }
+    let (app, account) = (stack.instance(), "acme".parse().unwrap());
+    let usage = app.daily_usage(&account, app.ledger_cycle(&account, None).await.unwrap()).await.unwrap();
+    // A slow machine may run out of time, and must then leave out whole days and say so.
+    let days = [2, 1, 0].map(|day| (now - day * DAY).floor(DAY));
+    let expected = days.into_iter().filter(|day| usage.only_since.is_none_or(|since| since <= *day));
+    let summed = usage.features.values().flatten().map(|(day, tally)| (*day, tally.used));
+    assert_eq!(summed.collect::<Vec<_>>(), expected.map(|day| (day, 700)).collect::<Vec<_>>());
+}

@@ -121,6 +121,7 @@ impl Dev {
         if dev.has_example_catalog {
             router = router.merge(dev.stand_ins()?);
         }
+        let router = router.layer(axum::Extension(tallyhold_admin::console::HasLab));
         tokio::spawn(async { axum::serve(listener, tallyhold_platform::finish_router(router)).await });
         workers::spawn(&dev, messages);
         Ok(dev)

@@ -52,7 +52,7 @@ impl App {
     }
 
     /// `None` for an account that nothing was ever written to.
-    pub async fn stored_account(&self, id: &AccountId) -> Result<Option<Account>, Error> {
+    pub async fn known_account(&self, id: &AccountId) -> Result<Option<Account>, Error> {
         Ok(self.store().get::<Account>(id).await?.value)
     }
 

@@ -111,7 +111,8 @@ fn summary(catalog: &Catalog) -> Markup {
         .packs
         .iter()
         .map(|(name, pack)| [html! { (name) }, html! { (ui::number(pack.amount.get())) " " (pack.feature) }]);
-    let columns = [Text("Plan"), Text("Allowance"), Text("Overage"), Text("Per member"), Text("Flags"), Text("Sold as")];
+    let columns =
+        [Text("Plan"), Text("Allowance"), Text("Overage"), Text("Per member"), Text("Flags"), Text("Sold as")];
     html! {
         (ui::card("Plans", html! {}, ui::table(columns, plans, "No plans.")))
         div.columns {

@@ -73,7 +73,7 @@ async fn accounts_named(app: &App, text: &str) -> Result<Vec<Account>, Error> {
     }
     let mut accounts = Vec::new();
     for id in ids {
-        accounts.extend(app.stored_account(&id).await?);
+        accounts.extend(app.known_account(&id).await?);
     }
     Ok(accounts)
 }

@@ -36,7 +36,8 @@ async fn check_token(session: &Session, request: Request) -> Result<Request, Fai
     let (parts, body) = request.into_parts();
     let RawBody(bytes) = RawBody::from_request(Request::new(body), &()).await?;
     if !serde_urlencoded::from_bytes::<Token>(&bytes).is_ok_and(|token| session.has_csrf_token(&token.csrf)) {
-        let advice = "This form does not belong to your session, so nothing was changed. Reload its page and try again.";
+        let advice =
+            "This form does not belong to your session, so nothing was changed. Reload its page and try again.";
         return Err(Failure::new(StatusCode::FORBIDDEN, advice));
     }
     Ok(Request::from_parts(parts, Body::from(bytes)))

@@ -56,7 +56,11 @@ async fn show(Fields(login): Fields<Login>) -> Response {
     login.page(StatusCode::OK, None)
 }
 
-async fn sign_in(State(app): State<App>, headers: HeaderMap, Fields(login): Fields<Login>) -> Result<Response, Failure> {
+async fn sign_in(
+    State(app): State<App>,
+    headers: HeaderMap,
+    Fields(login): Fields<Login>,
+) -> Result<Response, Failure> {
     let Some(value) = Session::start(&app, login.key.trim()).await? else {
         return Ok(login.page(StatusCode::UNAUTHORIZED, Some("That key is unknown, deleted, or not an admin key.")));
     };

@@ -19,7 +19,7 @@ pub async fn show(open: OpenAccount) -> Result<Page, Failure> {
     let (OpenAccount { app, id, view, .. }, first) = (&open, PageRequest::first(HOLDS_SHOWN));
     let (catalog, stored, usage, running) = tokio::try_join!(
         app.catalog(),
-        app.stored_account(id),
+        app.known_account(id),
         app.daily_usage(id, view.account.cycle),
         app.running_holds(id, &first),
     )?;
@@ -58,7 +58,10 @@ fn refusals(open: &OpenAccount, plan: &Plan, now: Time) -> Vec<Markup> {
         } else if *available != Limit::Finite(0) {
             continue;
         } else if without_holds != Limit::Finite(0) {
-            format!("Running jobs hold all of the {} that is left. What they do not use comes back.", ui::limit(without_holds))
+            format!(
+                "Running jobs hold all of the {} that is left. What they do not use comes back.",
+                ui::limit(without_holds)
+            )
         } else if *caps == Caps::default() {
             format!("The plan {} gives this account none, and it has no credits.", open.view.plan)
         } else {

@@ -71,7 +71,14 @@ impl OpenAccount {
             account.subscribed.seats.map(|seats| ("Seats", html! { (ui::number(seats)) })),
             Some(("Cycle", html! { (ui::span(account.cycle)) })),
             account.subscribed.ends_at.map(|at| ("Cancels", ui::moment(at))),
-            Some(("Customers", if account.customers.is_empty() { html! { "None linked" } } else { customers(account) })),
+            Some((
+                "Customers",
+                if account.customers.is_empty() {
+                    html! { "None linked" }
+                } else {
+                    customers(account)
+                },
+            )),
         ];
         let body = html! {
             div.heading {

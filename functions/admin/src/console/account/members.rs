@@ -145,7 +145,8 @@ pub async fn set_cap(open: OpenAccount, Fields(new): Fields<NewCap>) -> Result<D
             Some(Limit::Finite(text.parse().ok().and_then(Total::new).ok_or_else(mistake)?.get()))
         }
     };
-    let notice = format!("The cap of {member} on {} is now {}.", new.feature, cap.map_or("the plan's".into(), ui::limit));
+    let notice =
+        format!("The cap of {member} on {} is now {}.", new.feature, cap.map_or("the plan's".into(), ui::limit));
     let (to, limits) = (address(&open, &member), Change::Set(BTreeMap::from([(new.feature, cap)])));
     open.app.run(&open.id, Command::PatchMember(PatchMember { member, limits })).await?;
     Ok(Done { to, notice })
