@@ -1,0 +1,237 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, afterEach, before, test } from "node:test";
+import { chromium } from "playwright-core";
+import { ADMIN_KEY, startDev } from "./dev.js";
+import { MARKUP, START, seed } from "./seed.js";
+
+const QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
+const DESKTOP = { width: 1280, height: 860 };
+const PHONE = { width: 375, height: 740 };
+const ODD_ACCOUNT = `/accounts/${encodeURIComponent("odd+id|1")}`;
+const PAGES = {
+  login: "/login",
+  overview: "",
+  accounts: "/accounts",
+  search: "/accounts?q=nobody",
+  account: "/accounts/acme",
+  refused: "/accounts/hooli",
+  markup: ODD_ACCOUNT,
+  holds: "/accounts/acme/holds",
+  members: "/accounts/acme/members",
+  member: "/accounts/acme/members?member=ada",
+  ledger: "/accounts/acme/ledger",
+  events: "/accounts/acme/events",
+  evidence: "/accounts/globex/evidence",
+  grant: "/accounts/acme/grant",
+  correct: "/accounts/acme/correct?of=spend:report-1",
+  inbox: "/inbox",
+  event: "/inbox/stripe:evt_markup",
+  reviews: "/reviews",
+  catalog: "/catalog",
+  keys: "/keys",
+  health: "/health",
+  lab: "/lab",
+};
+
+let dev, browser, page;
+// Script errors, policy violations and requests that leave dev.
+const complaints = [];
+
+const visit = (path) => page.goto(`${dev.url}/console${path}`);
+const button = (name, within = page) => within.getByRole("button", { name, exact: true });
+const link = (name, within = page) => within.getByRole("link", { name, exact: true });
+const row = (text) => page.getByRole("row").filter({ hasText: text });
+const shows = (text, within = page.locator("main")) => within.getByText(text).first().waitFor();
+const tokensOf = async (account) => (await dev.call("GET", `/v1/accounts/${account}`)).features.tokens;
+
+async function inspectInEveryLook(name) {
+  for (const [look, size, colorScheme] of [["phone", PHONE, "light"], ["dark", DESKTOP, "dark"], ["light", DESKTOP, "light"]]) {
+    await page.setViewportSize(size);
+    await page.emulateMedia({ colorScheme });
+    const { width, background } = await page.evaluate(() => ({
+      width: document.documentElement.scrollWidth,
+      background: getComputedStyle(document.body).backgroundColor,
+    }));
+    if (process.env.SCREENSHOTS) {
+      await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${look}.png`), fullPage: true });
+    }
+    assert.ok(width <= size.width, `${name} scrolls sideways (${look}: ${width}px)`);
+    assert.equal(Number(background.match(/\d+/)[0]) < 128, colorScheme === "dark", `${name} follows the colour scheme`);
+  }
+}
+
+before(async () => {
+  dev = await startDev(START);
+  await seed(dev);
+  browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args: QUIET });
+  page = await browser.newPage({ viewport: DESKTOP });
+  page.on("pageerror", (error) => complaints.push(error.message));
+  page.on("console", (message) => /Content Security Policy/.test(message.text()) && complaints.push(message.text()));
+  page.on("request", (request) => request.url().startsWith(dev.url) || complaints.push(request.url()));
+});
+
+afterEach(() => assert.deepEqual(complaints.splice(0), []));
+
+after(async () => {
+  await browser?.close();
+  await dev?.stop();
+});
+
+test("signs in from the keyboard, and lands on the page that was asked for", async () => {
+  await visit("/reviews");
+  await page.getByLabel("Admin key").fill("not the key");
+  await page.keyboard.press("Enter");
+  await shows("That key is unknown");
+  await page.locator("input[name=key]:focus").waitFor();
+  await page.keyboard.type(ADMIN_KEY);
+  await page.keyboard.press("Enter");
+  await page.waitForURL("**/console/reviews");
+  assert.equal(await page.evaluate(() => document.cookie), "");
+  await page.keyboard.press("Tab");
+  assert.equal(await page.locator(":focus").textContent(), "Skip to content");
+});
+
+test("every page fits a phone, follows the colour scheme and labels its fields", async () => {
+  for (const [name, path] of Object.entries(PAGES)) {
+    assert.equal((await visit(path)).status(), 200, name);
+    assert.equal(await page.locator("h1").count(), 1, name);
+    const fields = page.locator("input:not([type=hidden]), select, textarea");
+    const unlabelled = await fields.evaluateAll((all) => all.filter((it) => !it.labels.length && !it.ariaLabel).length);
+    assert.equal(unlabelled, 0, name);
+    await inspectInEveryLook(name);
+  }
+});
+
+test("markup in a label, reason, payload, name, catalog or search stays text", async () => {
+  const search = `/accounts?q=${encodeURIComponent(MARKUP)}`;
+  for (const path of [ODD_ACCOUNT, `${ODD_ACCOUNT}/ledger`, PAGES.event, "/keys", "/catalog", search]) {
+    await visit(path);
+    const expected = path === PAGES.event ? JSON.stringify(MARKUP) : MARKUP;
+    assert.ok((await page.locator("main").textContent()).includes(expected), path);
+    assert.equal(await page.locator("#injected, body script").count(), 0, path);
+    assert.equal(await page.evaluate(() => window.injected), undefined, path);
+  }
+});
+
+test("runs the Lab", async () => {
+  await visit("");
+  await link("Lab").click();
+  await button("Run all three").click();
+  await shows("Third run");
+  const figures = await page.locator(".tile strong").allTextContents();
+  assert.deepEqual(figures, ["200,000", "80,000", "2,950", "500", "8,031", "8,457"]);
+  assert.equal(await page.getByRole("alert").count(), 0);
+  await shows("applied on attempt 2", row("3. Plan change"));
+  await inspectInEveryLook("lab-results");
+  await button("Run: Five jobs at once").click();
+  await page.waitForURL("**/lab#five_jobs");
+  assert.equal(await row("refused with 20,000 available").count(), 3);
+});
+
+test("finds an account by its customer, and replays its event harmlessly", async () => {
+  await visit("");
+  await page.keyboard.press("/");
+  await page.keyboard.type("cus_acme");
+  await page.keyboard.press("Enter");
+  await page.waitForURL("**/accounts/acme");
+  const events = async () => (await dev.call("GET", "/v1/accounts/acme/events")).data;
+  const [[first], balance] = [await events(), await tokensOf("acme")];
+  await link("Events").click();
+  await button("Replay", row(first.id)).click();
+  await shows("queued again");
+  await dev.run("apply");
+  assert.equal((await events())[0].attempts, first.attempts + 1);
+  assert.deepEqual(await tokensOf("acme"), balance);
+  await page.reload();
+  assert.equal(await page.getByText("queued again").count(), 0, "a notice shows once");
+});
+
+test("reconciles a meter that is behind", async () => {
+  await dev.call("PUT", "/v1/accounts/globex/spends/unreported", { feature: "tokens", amount: 1234 });
+  await visit(PAGES.evidence);
+  await button("Reconcile now").click();
+  await shows("1 repaired");
+  await shows("read back 1,234", row("Under billed"));
+  await shows("Confirmed", row("Under billed"));
+  await inspectInEveryLook("evidence-repaired");
+});
+
+test("carries a review forward, after asking", async () => {
+  await visit("/reviews");
+  await button("Carry forward…").click();
+  await shows("+426 tokens", page.getByRole("dialog"));
+  await inspectInEveryLook("confirm");
+  await button("Carry forward").click();
+  await shows("is carried forward");
+  await shows("No open reviews");
+});
+
+test("ends a hold from the keyboard", async () => {
+  await visit(PAGES.account);
+  const opener = button("End hold…", row("job-481"));
+  await opener.press("Enter");
+  await page.keyboard.press("Escape");
+  assert.equal(await page.getByRole("dialog").count(), 0);
+  await opener.press("Enter");
+  await page.keyboard.press("Tab");
+  await page.keyboard.press("Enter");
+  await shows("31,200 charged, 8,800 released");
+  assert.equal((await tokensOf("acme")).held, 15_000);
+});
+
+test("grants credits and corrects an entry of a refused account", async () => {
+  await visit(PAGES.refused);
+  await shows("New work on tokens is refused");
+  await link("Grant credits").click();
+  await page.getByLabel("Amount").fill("500");
+  await page.getByLabel("Last day of use").fill("2027-02-10");
+  await page.getByLabel("Reason").fill("Goodwill");
+  await button("Add credits").click();
+  await shows("Granted 500 tokens");
+  await link("Correct", row("spend:everything")).click();
+  await page.getByLabel("Amount").fill("10001");
+  await page.getByLabel("Reason").fill("Charged twice");
+  await button("Add correction").click();
+  await shows("10000 of spend:everything is left");
+  await page.getByLabel("Amount").fill("4000");
+  await button("Add correction").click();
+  await shows("Charged twice", row("corrects spend:everything"));
+  assert.equal((await tokensOf("hooli")).available, 4500);
+});
+
+test("caps a member", async () => {
+  await visit(PAGES.members);
+  await link("linus").click();
+  await page.getByLabel("Cap", { exact: true }).fill("100");
+  await button("Set cap").click();
+  await shows("Refused: at their cap");
+  assert.equal((await dev.call("GET", "/v1/accounts/acme/members/linus")).features.tokens.limit, 100);
+});
+
+test("edits the catalog", async () => {
+  await visit("/catalog");
+  const editor = page.getByLabel("Catalog text");
+  const edited = (await editor.inputValue()).replace("tokens = 10_000", "tokens = 12_000");
+  await editor.fill(edited);
+  await button("Check and save").click();
+  await shows("12,000 tokens");
+  assert.equal(await dev.call("GET", "/v1/admin/catalog"), edited);
+});
+
+test("makes a key, signs in with it, and is signed out by deleting it", async () => {
+  await visit("/keys");
+  await page.getByLabel("Name").fill("Support desk");
+  await page.getByLabel("Role").selectOption("admin");
+  await button("Create key").click();
+  const secret = await page.locator("#secret").textContent();
+  await inspectInEveryLook("key-created");
+  await button("Sign out").click();
+  await page.getByLabel("Admin key").fill(secret);
+  await button("Sign in").click();
+  await link("Keys").click();
+  await button("Delete…", row("Support desk")).click();
+  assert.ok(!(await page.content()).includes(secret));
+  await button("Delete").click();
+  await page.waitForURL("**/login*");
+});

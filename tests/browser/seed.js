@@ -1,0 +1,49 @@
+// Gives dev something to show on every page, through the API alone.
+
+export const START = "2026-12-04T09:30:00Z";
+export const MARKUP = `</pre></textarea>"><img src=x id=injected><script>window.injected = true</script>`;
+const TOKENS_BY_DAY = [9, 14, 11, 4, 2, 16, 21, 18, 24, 19, 5, 3, 27, 31, 26, 38, 33, 8].map((it) => it * 1130);
+const MEMBERS = ["ada", "grace", "linus", "margaret"];
+
+async function extendCatalog(dev) {
+  const catalog = (await dev.call("GET", "/v1/admin/catalog"))
+    .replace(`"STRIPE_WEBHOOK_SECRET"`, `"STRIPE_WEBHOOK_SECRET", "BROWSER_TEST_SECRET"`)
+    .replace("member_limits = { tokens = 40_000 }", `member_limits = { tokens = 150_000 }\nper_seat = ["tokens"]`);
+  await dev.call("PUT", "/v1/admin/catalog", `${catalog}# ${MARKUP}\n`);
+}
+
+export async function seed(dev) {
+  const trigger = (event) => dev.call("POST", "/dev/trigger", event);
+  const put = (path, body) => dev.call("PUT", `/v1/accounts/${path}`, { feature: "tokens", ...body });
+  await extendCatalog(dev);
+
+  // Usage that arrives after its period has closed opens a review.
+  await trigger({ event: "subscription", account: "globex", provider: "kinde" });
+  await put("globex/spends/december", { amount: 8457 });
+  await dev.run("reporter");
+  await dev.call("POST", "/v1/admin/accounts/globex/reconcile", {});
+  await dev.setClock("2027-01-05T08:00:00Z");
+  const late = { account: "globex", feature: "tokens", key: "late", amount: 426, at: "2027-01-03T10:00:00Z" };
+  await dev.call("POST", "/v1/usage", { events: [late] });
+
+  await trigger({ event: "subscription", account: "acme", quantity: 5 });
+  for (const [day, amount] of TOKENS_BY_DAY.entries()) {
+    await dev.setClock(`2027-01-${String(5 + day).padStart(2, "0")}T14:20:00Z`);
+    await put(`acme/spends/report-${day}`, { amount, member: MEMBERS[day % MEMBERS.length] });
+    const clicks = { account: "acme", feature: "clicks", key: `clicks-${day}`, amount: 300 + ((day * 137) % 420) };
+    await dev.call("POST", "/v1/usage", { events: [clicks] });
+  }
+  await dev.run("reporter");
+  await put("acme/grants/welcome", { amount: 75_000, reason: "Onboarding", expires_at: "2027-03-01T00:00:00Z" });
+  await put("acme/holds/job-481", { amount: 40_000, member: "ada", label: "Quarterly summary" });
+  await put("acme/holds/job-482", { amount: 15_000, member: "grace", label: "Translate the help centre" });
+  await dev.call("POST", "/v1/accounts/acme/holds/job-481/charge", { used: 31_200 });
+  await trigger({ event: "pack", account: "initech" });
+  await put("hooli/spends/everything", { amount: 10_000 });
+
+  await put("odd+id|1/holds/a=b", { amount: 10, label: MARKUP });
+  await put("odd+id|1/grants/g", { amount: 10, reason: MARKUP });
+  await dev.call("POST", "/v1/admin/keys", { name: MARKUP, role: "app" });
+  await dev.deliverStripe("evt_markup", "customer.updated", { id: "cus_1", name: MARKUP });
+  for (const name of ["apply", "sweeper"]) await dev.run(name);
+}
