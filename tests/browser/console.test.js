@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
 import { chromium } from "playwright-core";
 import { ADMIN_KEY, startDev } from "./dev.js";
-import { MARKUP, START, seed } from "./seed.js";
+import { LONG_ID, MARKUP, START, seed } from "./seed.js";
 
 const QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
 const DESKTOP = { width: 1280, height: 860 };
@@ -17,6 +17,9 @@ const PAGES = {
   account: "/accounts/acme",
   refused: "/accounts/hooli",
   markup: ODD_ACCOUNT,
+  long: `/accounts/${LONG_ID}`,
+  "long-ledger": `/accounts/${LONG_ID}/ledger`,
+  "long-members": `/accounts/${LONG_ID}/members`,
   holds: "/accounts/acme/holds",
   members: "/accounts/acme/members",
   member: "/accounts/acme/members?member=ada",
@@ -118,11 +121,12 @@ test("runs the Lab", async () => {
   await visit("");
   await link("Lab").click();
   await button("Run all three").click();
-  await shows("Third run");
+  await shows("Third check");
   const figures = await page.locator(".tile strong").allTextContents();
   assert.deepEqual(figures, ["200,000", "80,000", "2,950", "500", "8,031", "8,457"]);
   assert.equal(await page.getByRole("alert").count(), 0);
-  await shows("applied on attempt 2", row("3. Plan change"));
+  await shows("free with 10: stored, not yet applied", row("worker dies"));
+  await shows("pro with 500: applied on attempt 2", row("3. Plan change"));
   await inspectInEveryLook("lab-results");
   await button("Run: Five jobs at once").click();
   await page.waitForURL("**/lab#five_jobs");

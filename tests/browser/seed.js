@@ -2,6 +2,7 @@
 
 export const START = "2026-12-04T09:30:00Z";
 export const MARKUP = `</pre></textarea>"><img src=x id=injected><script>window.injected = true</script>`;
+export const LONG_ID = "W".repeat(200);
 const TOKENS_BY_DAY = [9, 14, 11, 4, 2, 16, 21, 18, 24, 19, 5, 3, 27, 31, 26, 38, 33, 8].map((it) => it * 1130);
 const MEMBERS = ["ada", "grace", "linus", "margaret"];
 
@@ -41,6 +42,9 @@ export async function seed(dev) {
   await trigger({ event: "pack", account: "initech" });
   await put("hooli/spends/everything", { amount: 10_000 });
 
+  await put(`${LONG_ID}/grants/${LONG_ID}`, { amount: 1e15, reason: LONG_ID });
+  await put(`${LONG_ID}/spends/${LONG_ID}`, { amount: 4e14, member: LONG_ID });
+  await put(`${LONG_ID}/holds/${LONG_ID}`, { amount: 3e14, member: LONG_ID, label: LONG_ID });
   await put("odd+id|1/holds/a=b", { amount: 10, label: MARKUP });
   await put("odd+id|1/grants/g", { amount: 10, reason: MARKUP });
   await dev.call("POST", "/v1/admin/keys", { name: MARKUP, role: "app" });

@@ -27,12 +27,18 @@ const INSTANCES: u64 = 5;
 const START: &str = "2027-01-15T12:00:00Z";
 const RUN_TIME: Duration = Duration::from_secs(60);
 const TRIES: usize = 5;
+const CATALOG: &str = include_str!("catalog.toml");
+const KINDE_METER: &str = r#"
+client_id = "stand-in"
+client_secret = "TALLYHOLD_LAB_KINDE_SECRET"
+meters.tokens = { name = "tokens", bill = "all" }
+"#;
 
 pub struct Bench {
     pub kinde: FakeKinde,
     dynamo: Dynamo,
     clock: Arc<TestClock>,
-    worker: App,
+    apps: Vec<App>,
     instances: Vec<Router>,
     turn: AtomicUsize,
     queue: Mutex<UnboundedReceiver<String>>,
@@ -63,12 +69,20 @@ impl Bench {
             clock: clock.clone(),
             metrics: Arc::new(RecordedMetrics::default()),
         };
-        let instance = || App::new(ports.clone(), fastrand::u64(..));
-        let worker = instance();
-        worker.put_catalog("the Lab's catalog", include_str!("catalog.toml")).await?;
-        let (_, key) = worker.create_key("lab", Role::Admin).await?;
-        let instances = (0..INSTANCES).map(|_| crate::functions_router(&instance())).collect();
-        Ok(Bench { kinde, dynamo, clock, worker, instances, turn: AtomicUsize::new(0), queue: Mutex::new(queue), key })
+        let apps: Vec<App> = (0..INSTANCES).map(|_| App::new(ports.clone(), fastrand::u64(..))).collect();
+        apps[0].put_catalog("the Lab's catalog", CATALOG).await?;
+        let (_, key) = apps[0].create_key("lab", Role::Admin).await?;
+        let instances = apps.iter().map(crate::functions_router).collect();
+        Ok(Bench { kinde, dynamo, clock, apps, instances, turn: AtomicUsize::new(0), queue: Mutex::new(queue), key })
+    }
+
+    /// Until this is called Tallyhold cannot ask Kinde anything, and has only the webhooks to go by.
+    pub async fn connect_meter(&self) -> anyhow::Result<()> {
+        let catalog = format!("{CATALOG}{KINDE_METER}");
+        for app in &self.apps {
+            app.put_catalog("the Lab's catalog", &catalog).await?;
+        }
+        Ok(())
     }
 
     pub fn now(&self) -> Time {
@@ -122,7 +136,7 @@ impl Bench {
         let mut queue = self.queue.lock().await;
         while let Ok(body) = queue.try_recv() {
             let batch = SqsBatch { records: vec![SqsMessage { message_id: body.clone(), body: Some(body) }] };
-            let reply = tallyhold_apply::handle(self.worker.clone(), batch, Deadline::after(RUN_TIME)).await?;
+            let reply = tallyhold_apply::handle(self.apps[0].clone(), batch, Deadline::after(RUN_TIME)).await?;
             ensure!(reply.batch_item_failures.is_empty(), "an event could not be applied");
         }
         Ok(())
@@ -138,7 +152,7 @@ impl Bench {
     }
 
     pub async fn report(&self) -> anyhow::Result<()> {
-        let summary = tallyhold_reporter::handle(self.worker.clone(), Value::Null, Deadline::after(RUN_TIME)).await?;
+        let summary = tallyhold_reporter::handle(self.apps[0].clone(), Value::Null, Deadline::after(RUN_TIME)).await?;
         ensure!(summary.failed == 0, "the reporter failed");
         Ok(())
     }

@@ -45,6 +45,7 @@ fn describe(evidence: &Value) -> anyhow::Result<String> {
 }
 
 pub async fn perform(bench: &Bench) -> anyhow::Result<Report> {
+    bench.connect_meter().await?;
     let (trusted, checked) = (subscribe_and_use(bench, "trusts").await?, subscribe_and_use(bench, "checks").await?);
     let meter = |agreement: &str| bench.kinde.meter_total(agreement, "tokens", bench.now());
     let step = |step: &str, finding: &str| Step {
@@ -61,7 +62,7 @@ pub async fn perform(bench: &Bench) -> anyhow::Result<Report> {
 
     // Both accounts keep their reporter; only one is reconciled.
     let (mut findings, mut kept) = (Vec::new(), 0);
-    for name in ["First run", "Second run", "Third run"] {
+    for name in ["First check", "Second check", "Third check"] {
         bench.advance(10 * MINUTE);
         bench.report().await?;
         let mut answer = bench.call("POST", "/v1/admin/accounts/checks/reconcile", "{}").await?;

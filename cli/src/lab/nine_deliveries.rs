@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 use tallyhold_admin::console::ui::number;
-use tallyhold_rules::cycle::Schedule;
 use tallyhold_rules::time::SECOND;
 
 use super::Story;
@@ -74,7 +73,6 @@ pub async fn perform(bench: &Bench) -> anyhow::Result<Report> {
     let cancellation = ("Cancellation", event("agreement_cancelled", Value::Null, 180));
     let plan = ("Plan change", event("plan_changed", json!({"plan": {"key": "customer_pro_plan"}}), 120));
     let payment = ("Payment", event("payment_succeeded", Value::Null, 60));
-    bench.kinde.agree("customer_ada", "customer_pro_plan", Schedule::monthly(start - 120 * SECOND));
     let deliveries = [&payment, &plan, &plan, &payment, &payment, &payment, &cancellation, &plan, &payment];
 
     let (mut naive, mut steps) = (ApplyOnArrival { plan: "free", tokens: FREE }, Vec::new());

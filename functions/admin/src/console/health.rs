@@ -1,11 +1,16 @@
 //! The checks of `tallyhold doctor`. They call the providers, so they have a page of their own.
 
 use axum::extract::State;
-use maud::html;
+use maud::{Markup, html};
 use tallyhold_service::{App, Health};
 
 use super::ui::Column::Text;
 use super::ui::{self, Failure, Page, Section, Tone};
+
+/// Advice is written for the terminal, with commands in backticks.
+fn with_code(advice: &str) -> Markup {
+    html! { @for (index, part) in advice.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}
 
 pub async fn show(State(app): State<App>) -> Result<Page, Failure> {
     let mut checks = app.doctor().await?;
@@ -17,7 +22,7 @@ pub async fn show(State(app): State<App>) -> Result<Page, Failure> {
             Health::Failed => ui::badge(Tone::Bad, "Failed"),
         };
         let finding =
-            html! { span.prose { (check.detail) } @if let Some(advice) = &check.advice { small { (advice) } } };
+            html! { span.prose { (check.detail) } @if let Some(advice) = &check.advice { small { (with_code(advice)) } } };
         [html! { span.prose { (check.name) } }, state, finding]
     });
     let body = html! {

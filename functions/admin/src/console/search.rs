@@ -50,7 +50,7 @@ pub async fn show(State(app): State<App>, Fields(search): Fields<Search>) -> Res
         div.card {
             (table(&catalog, &accounts, "No account, linked customer or event has this id. Give all of it; case matters."))
             @if let (true, Ok(id)) = (accounts.is_empty(), text.parse::<AccountId>()) {
-                p { "An account that was never used is on the default plan: " (links::to_account(id)) "." }
+                p.empty { "An account that was never used is on the default plan: " (links::to_account(id)) "." }
             }
         }
     };

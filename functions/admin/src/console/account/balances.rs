@@ -125,7 +125,7 @@ fn terms(open: &OpenAccount, plan: &Plan, name: &str, feature: &FeatureView, lim
             @if balance.tally.overage != 0 { "Overage used: " (ui::number(balance.tally.overage)) ". " }
             @if balance.credits.total() != 0 { "Credit balance: " (ui::number(balance.credits.total())) ". " }
             @if let Some((at, amount)) = balance.credits.expiring.first() {
-                (ui::number(*amount)) " of it expires on " (ui::date(*at)) ". "
+                "Next to expire: " (ui::number(*amount)) " on " (ui::date(*at)) ". "
             }
             @if plan.member_limits.contains_key(name) {
                 "Each " a href=(open.address("/members")) { "member" } " has a cap too."

@@ -15,8 +15,15 @@ use crate::console::input::{Fields, filled, page_at, parse};
 use crate::console::ui::Column::{Figure, Text};
 use crate::console::ui::{self, Column, Done, Failure, Page, Tone, links};
 
-const COLUMNS: [Column; 7] =
-    [Text("Member"), Text("Feature"), Figure("Used"), Figure("Held"), Figure("Cap"), Figure("Available"), Text("Note")];
+const COLUMNS: [Column; 7] = [
+    Text("Member"),
+    Text("Feature"),
+    Figure("Used"),
+    Figure("Held"),
+    Figure("Cap"),
+    Figure("Available"),
+    Text("New work"),
+];
 
 #[derive(Deserialize)]
 pub struct Filter {
@@ -56,6 +63,7 @@ fn row(open: &OpenAccount, member: &MemberId, feature: &str, share: Share) -> [M
         html! {
             @if is_gated && is_at_cap { (ui::badge(Tone::Bad, "Refused: at their cap")) }
             @else if is_gated && share.available == Limit::Finite(0) { (ui::badge(Tone::Bad, "Refused: account at 0")) }
+            @else if is_gated { (ui::badge(Tone::Good, "Has room")) }
         },
     ]
 }
@@ -113,7 +121,7 @@ async fn all_members(open: &OpenAccount, plan: &Plan, cursor: &Option<String>) -
     let (found, list) = (open.app.members(&open.id, &page_at(cursor)).await?, open.address("/members"));
     let rows = found.items.iter().flat_map(|member| gated_rows(open, plan, member));
     let search = html! {
-        form action=(list) { div.row {
+        form action=(list) { div.row.lookup {
             div { input name="member" required aria-label="Member id" placeholder="Member id"; }
             button { "Look up" }
         } }

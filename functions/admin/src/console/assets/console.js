@@ -27,9 +27,3 @@ for (const button of document.querySelectorAll("[data-copy]")) {
     button.textContent = "Copied";
   });
 }
-
-// On a phone the links scroll sideways, and the current one may start out of sight.
-for (const link of document.querySelectorAll("nav [aria-current]")) {
-  const nav = link.parentElement;
-  nav.scrollLeft = link.offsetLeft - nav.offsetLeft - (nav.clientWidth - link.clientWidth) / 2;
-}

@@ -9,13 +9,13 @@ pub struct Segment {
     pub name: &'static str,
     /// The class that gives its colour.
     pub fill: &'static str,
-    /// An unlimited segment takes as much of the bar as all the others.
+    /// An unlimited segment takes nine tenths of the bar, so that it never looks near its end.
     pub size: Limit,
 }
 
 pub fn bar(segments: &[Segment]) -> Markup {
     let finite: f64 = segments.iter().filter_map(|it| it.size.finite()).map(|size| size.max(0) as f64).sum();
-    let sizes = segments.iter().map(|it| it.size.finite().map_or(finite.max(1.0), |size| size.max(0) as f64));
+    let sizes = segments.iter().map(|it| it.size.finite().map_or(9.0 * finite.max(1.0), |size| size.max(0) as f64));
     let total = sizes.clone().sum::<f64>().max(1.0);
     let places = sizes.scan(0.0, |end, size| {
         let (start, width) = (*end, 100.0 * size / total);

@@ -68,7 +68,7 @@ fn top_bar(current: Option<Section>, has_lab: bool) -> Markup {
             (brand())
             (tabs("Sections", sections.map(|(section, name, to)| (name.into(), to.into(), Some(section) == current))))
             form role="search" action="/console/accounts" {
-                input #search type="search" name="q" placeholder="Account or customer id" required
+                input #search type="search" name="q" placeholder="Find an account" required
                     aria-label="Find an account by its id, a customer id or an event id" aria-keyshortcuts="/";
             }
         } }
