@@ -239,3 +239,14 @@ test("makes a key, signs in with it, and is signed out by deleting it", async ()
   await button("Delete").click();
   await page.waitForURL("**/login*");
 });
+
+test("works with scripts turned off", async () => {
+  page = await browser.newPage({ viewport: PHONE, javaScriptEnabled: false });
+  await visit(ODD_ACCOUNT);
+  await page.getByLabel("Admin key").fill(ADMIN_KEY);
+  await button("Sign in").click();
+  await button("End hold…").click();
+  await button("End hold").click();
+  await shows("Hold a=b has ended as failed");
+  assert.equal((await tokensOf(encodeURIComponent("odd+id|1"))).held, 0);
+});
