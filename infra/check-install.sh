@@ -15,7 +15,7 @@ install_from_git() {
 
 install_from_packages() {
   cargo package --manifest-path "$work/source/Cargo.toml" --target-dir "$work/packed" \
-    --workspace --exclude tallyhold-tests --no-verify --locked
+    --workspace --exclude tallyhold-tests --no-verify
   mkdir -p "$work/crates/.cargo"
   for crate in "$work"/packed/package/*.crate; do
     tar -xzf "$crate" -C "$work/crates"
