@@ -1,6 +1,11 @@
 //! End-to-end tests over HTTP, in one binary so that they link once.
 
+mod access;
 mod billing;
 mod console;
+mod gate;
 mod meter;
 mod openapi;
+mod parsers;
+mod simulation;
+mod stored_format;

@@ -86,7 +86,10 @@ impl Dev {
         let data = Arc::new(DataDir::open(&options.data)?);
         let listener = bind(options.port, "--port").await?;
         let test_clock = options.clock.map(|now| Arc::new(TestClock::new(now)));
-        let clock = test_clock.clone().map_or_else(|| Arc::new(SystemClock) as Arc<dyn Clock>, |clock| clock);
+        let clock: Arc<dyn Clock> = match &test_clock {
+            Some(clock) => clock.clone(),
+            None => Arc::new(SystemClock),
+        };
         let mut secrets = EnvironmentSecrets::default();
         if config.is_none() {
             secrets.fallbacks = tallyhold_sandbox::stand_in_secrets();

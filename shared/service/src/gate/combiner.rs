@@ -114,7 +114,9 @@ impl App {
         stored: &Books,
         line: &[Waiting],
         dropped: &BTreeSet<Ticket>,
-        catalog: &Catalog, now: Time) -> Result<Batch, Vec<Need>> {
+        catalog: &Catalog,
+        now: Time,
+    ) -> Result<Batch, Vec<Need>> {
         let (mut batch, mut missing) = (Batch::default(), Vec::new());
         for Waiting { stored: place, waiter } in line {
             let context = Context { catalog, now, ticket: waiter.ticket, shard: 0 };

@@ -1,0 +1,104 @@
+//! `format-1.json` holds every kind of item as format 1 wrote it. It is never regenerated: every later version
+//! must read it. A new format gets a new fixture beside it.
+
+use std::collections::BTreeSet;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tallyhold_rules::{account, billing, counters, cycle, entry, event, hold, member, meter, provider_limits, review};
+use tallyhold_sandbox::dynamo::TABLE;
+use tallyhold_store::{Record, Store, items};
+use tallyhold_tests::client::assert_has;
+use tallyhold_tests::stack::{Stack, time};
+
+/// Reads the item through the store, by the key that this version works out for it, and finds every field kept.
+async fn reads<T: Record + DeserializeOwned>(store: &Store, body: &Value) {
+    let record: T = serde_json::from_value(body.clone()).unwrap_or_else(|error| panic!("{error} in {body}"));
+    assert_has(&serde_json::to_value(&record).unwrap(), body.clone());
+    let is_keyed_by_version = std::any::type_name::<T>().ends_with("Evidence");
+    assert!(
+        is_keyed_by_version || store.get::<T>(&record.id()).await.unwrap().value.is_some(),
+        "the key of {body} has moved"
+    );
+}
+
+#[tokio::test]
+async fn every_kind_of_item_of_format_1_opens() {
+    let fixture: Value = serde_json::from_str(include_str!("format-1.json")).unwrap();
+    let stack = Stack::start("default_plan = \"none\"\n[plans.none]").await;
+    for item in fixture["items"].as_array().unwrap() {
+        stack.dynamo.call("PutItem", &json!({"TableName": TABLE, "Item": item}));
+    }
+    let (store, mut kinds) = (&stack.dynamo.store(), BTreeSet::new());
+    for item in fixture["items"].as_array().unwrap() {
+        let [pk, sk] = ["pk", "sk"].map(|name| item[name]["S"].as_str().unwrap().split(['#', ':']).next().unwrap());
+        let body = &serde_json::from_str(item["body"]["S"].as_str().unwrap()).unwrap();
+        macro_rules! by_key {
+            ($($key:pat => $record:ty,)+) => {
+                match (pk, sk) {
+                    $($key => { reads::<$record>(store, body).await; stringify!($record) })+
+                    other => panic!("unknown kind {other:?}"),
+                }
+            };
+        }
+        kinds.insert(by_key! {
+            ("account", "account") => account::Account,
+            ("account", "cycle") => counters::CycleTally,
+            ("account", "timeline") => cycle::Timeline,
+            ("account", "limits") => provider_limits::ProviderLimits,
+            ("account", "billing") => billing::Billing,
+            ("members", _) => member::Member,
+            ("keys", "hold") => hold::Hold,
+            ("keys", _) => entry::Claim,
+            ("ledger", _) => items::LedgerEntry,
+            ("counters", _) => counters::Shard,
+            ("marks", _) => items::StoredMark,
+            ("line", "combiner") => items::Combiner,
+            ("line", _) => items::Waiter,
+            ("event", "event") => event::Event,
+            ("event", "receipt") => event::Receipt,
+            ("payload", _) => items::PayloadPart,
+            ("inbox", _) => items::AccountEvent,
+            ("customer", "customer") => billing::Customer,
+            ("customer", "waiting") => items::WaitingEvent,
+            ("subscription", _) => billing::Subscription,
+            ("purchase", _) => billing::Purchase,
+            ("payment", _) => billing::Payment,
+            ("meters", _) => meter::MeterPeriod,
+            ("lock", _) => items::MeterLock,
+            ("evidence", _) => meter::Evidence,
+            ("audit", _) => items::AuditProgress,
+            ("review", _) => review::Review,
+            ("catalog", _) => items::StoredCatalog,
+            ("api_keys", _) => items::ApiKey,
+            ("kinde_token", _) => items::SharedToken,
+            ("heartbeats", _) => items::Heartbeat,
+            ("reconciler", "pass") => items::ReconcilerPass,
+            ("reconciler", "backfill") => items::Backfill,
+        });
+    }
+    assert_eq!(kinds.len(), 33, "{kinds:?}");
+    stack.clock.set(time(fixture["now"].as_str().unwrap()));
+    for (path, answer) in fixture["answers"].as_object().unwrap() {
+        let now = stack.get(path).await.is(200);
+        match answer["data"].as_array() {
+            Some(listed) => {
+                assert_eq!(now["data"].as_array().unwrap().len(), listed.len(), "{path}");
+                listed.iter().enumerate().for_each(|(index, item)| assert_has(&now["data"][index], item.clone()));
+            }
+            None => assert_has(&now, answer.clone()),
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_item_of_a_newer_format_is_refused_and_left_alone() {
+    let stack = Stack::start(crate::gate::CATALOG).await;
+    stack.patch("/v1/accounts/acme", json!({"plan": "team"})).await.is(200);
+    let mut item = stack.items().into_iter().find(|item| item["sk"]["S"] == "account").unwrap();
+    item["fmt"]["N"] = (tallyhold_store::FORMAT + 1).to_string().into();
+    stack.dynamo.call("PutItem", &json!({"TableName": TABLE, "Item": item}));
+    let before = stack.items();
+    stack.put("/v1/accounts/acme/spends/a", json!({"feature": "tokens", "amount": 1})).await.is(500);
+    assert_eq!(stack.items(), before);
+}

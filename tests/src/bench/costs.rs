@@ -1,0 +1,135 @@
+//! What single requests cost, and how that changes with the amount of data.
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+use tallyhold_sandbox::dynamo::Faults;
+use tokio::time::Instant;
+
+use super::rig::{Caller, Rig};
+use super::textbook;
+use crate::stack::soon;
+
+async fn measure<T>(rig: &Rig, name: &str, work: impl Future<Output = T>) -> T {
+    rig.dynamo.take_stats();
+    let (started, answer) = (Instant::now(), work.await);
+    let stats = rig.dynamo.take_stats();
+    println!(
+        "  {name:<30} {:>6?}  {:>3} calls  {:>5} write units  {:>5} read units",
+        started.elapsed(),
+        stats.total_calls(),
+        stats.write_units,
+        stats.read_units
+    );
+    answer
+}
+
+async fn job(rig: &Rig, caller: &Caller, name: &str, body: Value) {
+    let path =
+        format!("accounts/3f2c9a7e-6d41-4b0a-9c55-1e8d7b2a4f60/holds/9b1deb4d-3b7d-4bad-9bdd-{:012}", name.len());
+    assert_eq!(measure(rig, &format!("reserve{name}"), caller.call("PUT", &path, body)).await.0, 201);
+    if name.is_empty() {
+        assert_eq!(
+            measure(rig, "charge", caller.call("POST", &format!("{path}/charge"), json!({"used": 5}))).await.0,
+            200
+        );
+    }
+    assert_eq!(
+        measure(rig, &format!("settle{name}"), caller.call("POST", &format!("{path}/settle"), json!({"used": 9})))
+            .await
+            .0,
+        200
+    );
+}
+
+async fn warm(rig: &Rig) -> Caller {
+    let caller = rig.callers(1).await.remove(0);
+    caller.reserve("3f2c9a7e-6d41-4b0a-9c55-1e8d7b2a4f60", "first").await;
+    caller
+}
+
+pub async fn of_one_caller() {
+    let rig = Rig::new().await;
+    let caller = warm(&rig).await;
+    measure(&rig, "a bare two-item transaction", textbook::transact(&rig.dynamo.store(), "job", 0)).await;
+    job(&rig, &caller, "", json!({"feature": "tokens", "amount": 10})).await;
+    job(&rig, &caller, " with a meter", json!({"feature": "metered", "amount": 10})).await;
+    job(&rig, &caller, " with a member", json!({"feature": "tokens", "amount": 10, "member": "ann"})).await;
+    for (name, amount, status) in [("spend", 10, 201), ("refusal", 2_000_000_000, 402)] {
+        let path = format!("accounts/3f2c9a7e-6d41-4b0a-9c55-1e8d7b2a4f60/spends/{name}");
+        assert_eq!(
+            measure(&rig, name, caller.call("PUT", &path, json!({"feature": "tokens", "amount": amount}))).await.0,
+            status
+        );
+    }
+}
+
+pub async fn of_counted_usage() {
+    const CALLERS: usize = 4;
+    const EVENTS: usize = 20_000;
+    let rig = Rig::new().await;
+    let callers = rig.callers(CALLERS as u64).await;
+    rig.dynamo.take_stats();
+    let started = Instant::now();
+    let send = async |(number, caller): (usize, &Caller)| {
+        for first in (number * 100..EVENTS).step_by(CALLERS * 100) {
+            caller.count("one", first..first + 100).await;
+        }
+    };
+    join_all(callers.iter().enumerate().map(send)).await;
+    let (rate, units) =
+        (EVENTS as f64 / started.elapsed().as_secs_f64(), rig.dynamo.take_stats().write_units / EVENTS as f64);
+    let used = callers[0].call("GET", "accounts/one", Value::Null).await.1["features"]["clicks"]["used"].take();
+    println!(
+        "  {CALLERS} callers, batches of 100: {rate:.0} events/s, {units:.2} write units each, {used} of {EVENTS} counted"
+    );
+}
+
+pub async fn at_ten_times_the_data() {
+    for size in [100, 1_000] {
+        let rig = Rig::new().await;
+        let caller = warm(&rig).await;
+        rig.dynamo.set_faults(Faults::default());
+        for number in 0..size {
+            let account = "3f2c9a7e-6d41-4b0a-9c55-1e8d7b2a4f60";
+            caller.reserve(account, &format!("running{number}")).await;
+            caller.reserve(&format!("other{number}"), "job").await;
+            caller
+                .call(
+                    "PUT",
+                    &format!("accounts/{account}/spends/{number}"),
+                    json!({"feature": "tokens", "amount": 1, "member": format!("m{number}")}),
+                )
+                .await;
+        }
+        rig.dynamo.set_faults(Faults::modelled());
+        println!("  with {size} each of running holds, accounts, members and entries:");
+        job(&rig, &caller, "", json!({"feature": "tokens", "amount": 10})).await;
+        measure(&rig, "a sweep with nothing due", caller.0.app.sweep(soon())).await.expect("it runs");
+    }
+}
+
+/// The process's peak resident memory since the last call, where Linux tells it.
+fn take_peak_mb() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let peak_kb: f64 =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().trim_end_matches(" kB").parse().ok()?;
+    std::fs::write("/proc/self/clear_refs", "5").ok().map(|()| peak_kb / 1_024.0)
+}
+
+/// On the real clock, with no modelled latency.
+pub async fn of_reconciling() {
+    for entries in [10_000, 100_000] {
+        let rig = Rig::new().await;
+        rig.dynamo.set_faults(Faults::default());
+        let caller = warm(&rig).await;
+        for first in (0..entries).step_by(1_000) {
+            caller.count("one", first..first + 1_000).await;
+        }
+        let (before, started) = (take_peak_mb().and_then(|_| take_peak_mb()), std::time::Instant::now());
+        let (status, answer) = caller.call("POST", "admin/accounts/one/reconcile", json!({})).await;
+        assert_eq!((status, &answer["counters_rebuilt"]), (200, &json!([])));
+        let growth =
+            take_peak_mb().zip(before).map_or("unknown".into(), |(peak, before)| format!("{:.1} MB", peak - before));
+        println!("  {entries} entries: {:.2?}, peak memory grew by {growth}", started.elapsed());
+    }
+}

@@ -1,0 +1,62 @@
+//! A function instance that is called directly, so that it works on virtual time.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use http::Request;
+use http_body_util::BodyExt;
+use serde_json::Value;
+use tallyhold_providers::HttpTransport;
+use tallyhold_sandbox::dynamo::Dynamo;
+use tallyhold_sandbox::{LocalQueue, RecordedMetrics, VirtualClock};
+use tallyhold_service::{App, Ports};
+use tower::ServiceExt;
+
+use crate::stack::{ADMIN_KEY, TestSecrets};
+
+#[derive(Clone)]
+pub struct Instance {
+    pub app: App,
+    router: Router,
+}
+
+impl Instance {
+    pub fn new(app: App) -> Instance {
+        Instance { router: tallyhold::functions_router(&app), app }
+    }
+
+    pub async fn send(&self, method: &str, path: &str, signature: &str, body: String) -> (u16, Value) {
+        let request =
+            Request::builder().method(method).uri(path).header("authorization", format!("Bearer {ADMIN_KEY}"));
+        let request =
+            request.header("stripe-signature", signature).body(Body::from(body)).expect("the request is sound");
+        let Ok(reply) = self.router.clone().oneshot(request).await;
+        let status = reply.status().as_u16();
+        let body = reply.into_body().collect().await.expect("the body is in memory").to_bytes();
+        (status, serde_json::from_slice(&body).unwrap_or_default())
+    }
+}
+
+/// An instance with no queue and no provider, whose clock follows Tokio's.
+pub fn app_on(dynamo: &Dynamo, clock: VirtualClock, seed: u64) -> App {
+    let ports = Ports {
+        store: dynamo.store(),
+        doorbell: Arc::new(LocalQueue::new(0).0),
+        transport: Arc::new(HttpTransport::default()),
+        secrets: Arc::new(TestSecrets),
+        clock: Arc::new(clock),
+        metrics: Arc::new(RecordedMetrics::default()),
+    };
+    App::new(ports, seed)
+}
+
+/// A runtime whose clock skips ahead whenever every task is waiting.
+pub fn on_virtual_time<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .expect("a runtime starts")
+        .block_on(work)
+}

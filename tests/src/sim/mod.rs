@@ -1,0 +1,96 @@
+//! A seeded simulation: the real handlers as isolated instances, on virtual time, under faults, checked against
+//! a separate model.
+
+mod actors;
+mod checks;
+mod model;
+mod providers;
+mod world;
+mod writers;
+
+use std::future::Future;
+use std::pin::Pin;
+
+use futures::future::try_join_all;
+use tallyhold_rules::time::{DAY, HOUR, MINUTE, SECOND};
+
+use world::{Function, World};
+
+const ROUNDS: usize = 12;
+const ACTORS_PER_ROUND: usize = 26;
+
+/// What broke a promise.
+type Violation = String;
+type Task<'a> = Pin<Box<dyn Future<Output = Result<(), Violation>> + 'a>>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Run {
+    /// Requests and function invocations.
+    pub operations: u64,
+    /// A hash of every answer and its time.
+    pub trace: u64,
+}
+
+pub fn simulate(seed: u64) -> Result<Run, Violation> {
+    crate::instance::on_virtual_time(async {
+        let world = World::new(seed).await;
+        providers::subscribe(&world).await?;
+        world.start_faults();
+        let mut last_night = world.now();
+        for _ in 0..ROUNDS {
+            let is_night = world.now() - last_night >= 2 * DAY;
+            last_night = if is_night { world.now() } else { last_night };
+            round(&world, is_night).await?;
+            world.sleep(gap(&world)).await;
+        }
+        world.stop_faults();
+        providers::deliver_late(&world, 1.0).await?;
+        for _ in 0..4 {
+            for function in [Function::Sweeper, Function::Apply, Function::Reporter, Function::Nightly] {
+                world.invoke(function).await;
+            }
+            checks::replay_dead_events(&world).await?;
+            world.sleep(65 * MINUTE).await;
+        }
+        checks::converged(&world).await?;
+        Ok(world.run())
+    })
+}
+
+async fn round(world: &World, is_night: bool) -> Result<(), Violation> {
+    // In half of the rounds everyone comes at once, which makes accounts busy.
+    let spread_ms = if world.chance(0.5) { 60 } else { 40 * SECOND };
+    let mut tasks: Vec<Task> =
+        (0..ACTORS_PER_ROUND).map(|_| task_after(world, spread_ms, actors::any(world))).collect();
+    tasks.push(task_after(world, spread_ms, Box::pin(providers::act(world))));
+    tasks.push(task_after(world, spread_ms, Box::pin(providers::deliver_late(world, 0.4))));
+    let nightly = if is_night { Function::Nightly } else { Function::Resume };
+    for function in [Function::Sweeper, Function::Reporter, Function::Reporter, nightly] {
+        let invoke = async move {
+            world.invoke(function).await;
+            Ok(())
+        };
+        tasks.push(task_after(world, spread_ms.max(600), Box::pin(invoke)));
+    }
+    try_join_all(tasks).await?;
+    checks::marks_cover_the_meters(world).await
+}
+
+fn task_after<'a>(world: &'a World, within_ms: i64, task: Task<'a>) -> Task<'a> {
+    let wait = world.pick(0..within_ms);
+    Box::pin(async move {
+        world.sleep(wait).await;
+        task.await
+    })
+}
+
+/// Often ends just before the providers' weekly boundary, so that the next round runs across it.
+fn gap(world: &World) -> i64 {
+    let to_boundary = world.schedule.span_at(world.now()).end - world.now() - world.pick(0..45 * SECOND);
+    match world.pick(0..4) {
+        0 => world.pick(SECOND..2 * MINUTE),
+        1 => world.pick(MINUTE..2 * HOUR),
+        _ if (0..3 * DAY).contains(&to_boundary) => to_boundary,
+        _ => world.pick(DAY..3 * DAY),
+    }
+}

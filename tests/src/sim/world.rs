@@ -1,0 +1,279 @@
+//! The instances, the providers and the faults of one run.
+
+use std::cell::{Cell, RefCell};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use serde_json::{Value, json};
+use tallyhold_apply::{SqsBatch, SqsMessage};
+use tallyhold_rules::Time;
+use tallyhold_rules::cycle::{Schedule, Step};
+use tallyhold_sandbox::dynamo::{Dynamo, Faults};
+use tallyhold_sandbox::kinde::FakeKinde;
+use tallyhold_sandbox::stripe::FakeStripe;
+use tallyhold_sandbox::{InProcessTransport, LocalQueue, QueueFaults, RecordedMetrics, VirtualClock};
+use tallyhold_service::{App, Clock, Deadline, Ports};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::model::Model;
+use super::writers::{WatchedTransport, Writers};
+use super::{Run, Violation};
+use crate::instance::Instance;
+use crate::stack::{TestSecrets, time};
+
+const INSTANCES: usize = 5;
+const MAX_SKEW_MS: i64 = 2_000;
+const MAX_RESENDS: usize = 200;
+
+const CATALOG: &str = r#"
+default_plan = "free"
+features = { tokens = { kind = "gated" }, clicks = { kind = "counted" } }
+packs.small = { feature = "tokens", amount = 1000 }
+plans.free = { limits = { tokens = 1500 }, member_limits = { tokens = 600 } }
+plans.basic = { rank = 1, limits = { tokens = 500 }, overage = { tokens = 700 }, stripe = ["basic"], kinde = ["basic"] }
+plans.team = { rank = 2, limits = { tokens = 300 }, per_seat = ["tokens"], overage = { tokens = 900 }, stripe = ["team"], kinde = ["team"] }
+
+[providers.stripe]
+webhook_secrets = ["STRIPE_WEBHOOK_SECRET"]
+api_key = "STRIPE_API_KEY"
+api_url = "http://127.0.0.1/stripe"
+meters = { clicks = { name = "clicks" }, tokens = { name = "tokens", bill = "overage" } }
+late_usage = "{late}"
+
+[providers.kinde]
+url = "http://127.0.0.1/kinde"
+client_id = "stand-in"
+client_secret = "KINDE_CLIENT_SECRET"
+limits = { tokens = "tokens" }
+meters = { clicks = { name = "clicks" }, tokens = { name = "tokens" } }
+late_usage = "{late}"
+"#;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Function {
+    Apply,
+    Sweeper,
+    Reporter,
+    Nightly,
+    Resume,
+}
+
+pub struct World {
+    pub model: RefCell<Model>,
+    pub stripe: FakeStripe,
+    pub kinde: FakeKinde,
+    pub dynamo: Dynamo,
+    pub metrics: Arc<RecordedMetrics>,
+    pub writers: Arc<Writers>,
+    /// Both providers bill weekly from the start.
+    pub schedule: Schedule,
+    clock: VirtualClock,
+    queue: Arc<LocalQueue>,
+    messages: RefCell<UnboundedReceiver<String>>,
+    instances: Vec<Instance>,
+    random: RefCell<fastrand::Rng>,
+    kill_chance: Cell<f64>,
+    operations: Cell<u64>,
+    trace: RefCell<DefaultHasher>,
+}
+
+impl World {
+    pub async fn new(seed: u64) -> World {
+        let mut random = fastrand::Rng::with_seed(seed);
+        // Near a month's end, so that the account with calendar cycles gets a new one too.
+        let start = time("2027-01-24T00:00:00Z") + random.i64(0..86_400) * 1_000;
+        let clock = VirtualClock::starting_at(start);
+        let (stripe, kinde) = (FakeStripe::new(Arc::new(clock)), FakeKinde::new(Arc::new(clock)));
+        let providers = Router::new().nest_service("/stripe", stripe.router()).nest_service("/kinde", kinde.router());
+        let dynamo = Dynamo::in_memory(seed).await.expect("the emulator starts");
+        let ((queue, messages), metrics) = (LocalQueue::new(seed), Arc::new(RecordedMetrics::default()));
+        let (queue, writers) = (Arc::new(queue), Arc::new(Writers::default()));
+        let instance = |_| {
+            let ports = Ports {
+                store: dynamo.store(),
+                doorbell: queue.clone(),
+                transport: Arc::new(WatchedTransport(
+                    InProcessTransport {
+                        router: providers.clone(),
+                        latency: Duration::from_millis(random.u64(20..400)),
+                    },
+                    writers.clone(),
+                )),
+                secrets: Arc::new(TestSecrets),
+                clock: Arc::new(clock.skewed(random.i64(-MAX_SKEW_MS..=MAX_SKEW_MS))),
+                metrics: metrics.clone(),
+            };
+            Instance::new(App::new(ports, random.u64(..)))
+        };
+        let instances: Vec<Instance> = (0..INSTANCES).map(instance).collect();
+        let catalog = CATALOG.replace("{late}", if random.bool() { "review" } else { "carry_forward" });
+        instances[0].app.put_catalog("simulation", &catalog).await.expect("the catalog is sound");
+        let schedule = Schedule { anchor: start, step: Step::Days(7), day: None };
+        let (model, kill_chance, operations, trace) = Default::default();
+        let (messages, random) = (RefCell::new(messages), RefCell::new(random));
+        World {
+            model,
+            stripe,
+            kinde,
+            dynamo,
+            metrics,
+            writers,
+            schedule,
+            clock,
+            queue,
+            messages,
+            instances,
+            random,
+            kill_chance,
+            operations,
+            trace,
+        }
+    }
+
+    /// Each run gets its own mix, and some faults not at all, so that one kind does not always mask another.
+    pub fn start_faults(&self) {
+        let share = |most: f64| if self.chance(0.7) { most * self.random.borrow_mut().f64() } else { 0.0 };
+        self.dynamo.set_faults(Faults {
+            is_metered: false,
+            conflict: share(0.05),
+            throttle: share(0.03),
+            fail: share(0.04),
+            lose: share(0.08),
+            stall: share(0.004),
+            stale_index: share(0.3),
+            empty_page: share(0.1),
+            ..Faults::modelled()
+        });
+        self.queue.set_faults(QueueFaults {
+            refuse: share(0.1),
+            lose: share(0.3),
+            repeat: share(0.3),
+            max_delay_ms: 3_000,
+        });
+        self.kill_chance.set(share(0.2));
+        let (mut stripe, mut kinde) = (self.stripe.state(), self.kinde.state());
+        for faults in [&mut stripe.faults, &mut kinde.faults] {
+            (faults.fail, faults.rate_limit, faults.lose) = (share(0.08), share(0.04), share(0.2));
+            faults.random = self.random.borrow_mut().fork();
+        }
+        (stripe.faults.silent_drop, stripe.faults.lag_ms) = (share(0.1), share(600_000.0) as i64);
+        kinde.faults.lag_ms = share(90_000.0) as i64;
+    }
+
+    pub fn stop_faults(&self) {
+        self.dynamo.set_faults(Faults::default());
+        self.queue.set_faults(QueueFaults::default());
+        self.kill_chance.set(0.0);
+        (self.stripe.state().faults, self.kinde.state().faults) = Default::default();
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    pub async fn sleep(&self, ms: i64) {
+        tokio::time::sleep(Duration::from_millis(ms.max(0) as u64)).await;
+    }
+
+    pub fn pick(&self, range: Range<i64>) -> i64 {
+        self.random.borrow_mut().i64(range)
+    }
+
+    pub fn one_of<T: Clone>(&self, choices: &[T]) -> T {
+        choices[self.pick(0..choices.len() as i64) as usize].clone()
+    }
+
+    pub fn chance(&self, share: f64) -> bool {
+        self.random.borrow_mut().f64() < share
+    }
+
+    pub fn run(&self) -> Run {
+        Run { operations: self.operations.get(), trace: self.trace.borrow().finish() }
+    }
+
+    fn instance(&self) -> &Instance {
+        &self.instances[self.pick(0..INSTANCES as i64) as usize]
+    }
+
+    /// Runs a handler, which may be killed at any await, or frozen there for some seconds.
+    async fn at_risk<T>(&self, usual_ms: i64, handler: impl Future<Output = T>) -> Option<T> {
+        self.operations.set(self.operations.get() + 1);
+        let mut handler = Box::pin(handler);
+        if self.chance(self.kill_chance.get()) {
+            let moment = Duration::from_millis(self.pick(0..usual_ms) as u64);
+            if let Ok(answer) = tokio::time::timeout(moment, &mut handler).await {
+                return Some(answer);
+            }
+            if self.chance(0.7) {
+                return None;
+            }
+            self.sleep(self.pick(500..3_500)).await;
+        }
+        Some(handler.await)
+    }
+
+    /// Sends the same request until it gets an answer that is final.
+    pub async fn request(&self, method: &str, path: &str, body: Value) -> Result<(u16, Value), Violation> {
+        self.resend(method, path, || (body.to_string(), String::new())).await
+    }
+
+    pub async fn resend(
+        &self,
+        method: &str,
+        path: &str,
+        message: impl Fn() -> (String, String),
+    ) -> Result<(u16, Value), Violation> {
+        for attempt in 0..MAX_RESENDS {
+            let (body, signature) = message();
+            match self.at_risk(150, self.instance().send(method, path, &signature, body)).await {
+                Some((500, problem)) => return Err(format!("{method} {path} answered {problem}")),
+                Some((status, answer)) if status != 503 => {
+                    (self.now().millis(), status, answer.to_string()).hash(&mut *self.trace.borrow_mut());
+                    return Ok((status, answer));
+                }
+                _ => self.sleep(self.pick(0..20 << attempt.min(10))).await,
+            }
+        }
+        Err(format!("{method} {path} never got an answer"))
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, Violation> {
+        match self.request("GET", path, Value::Null).await? {
+            (200, answer) => Ok(answer),
+            (status, problem) => Err(format!("GET {path} answered {status} {problem}")),
+        }
+    }
+
+    /// Invokes a function through its own handler. After a sweep or a delivery, `Apply` takes what is queued.
+    pub async fn invoke(&self, function: Function) {
+        let (app, deadline) = (self.instance().app.clone(), Deadline::after(Duration::from_secs(45)));
+        let payload = json!({"pass": if matches!(function, Function::Resume) { "resume" } else { "start" }});
+        match function {
+            Function::Sweeper => drop(self.at_risk(150, tallyhold_sweeper::handle(app, payload, deadline)).await),
+            Function::Reporter => drop(self.at_risk(1_500, tallyhold_reporter::handle(app, payload, deadline)).await),
+            Function::Nightly | Function::Resume => {
+                drop(self.at_risk(4_000, tallyhold_reconciler::handle(app, payload, deadline)).await)
+            }
+            Function::Apply => {}
+        }
+        if matches!(function, Function::Sweeper | Function::Apply) {
+            self.sleep(3_100).await;
+            while self.apply_queued().await {}
+        }
+    }
+
+    async fn apply_queued(&self) -> bool {
+        let bodies: Vec<String> = std::iter::from_fn(|| self.messages.borrow_mut().try_recv().ok()).collect();
+        let applies = bodies.iter().map(|body| {
+            let batch = SqsBatch { records: vec![SqsMessage { message_id: body.clone(), body: Some(body.clone()) }] };
+            self.at_risk(
+                200,
+                tallyhold_apply::handle(self.instance().app.clone(), batch, Deadline::after(Duration::from_secs(45))),
+            )
+        });
+        !futures::future::join_all(applies).await.is_empty()
+    }
+}
