@@ -139,3 +139,26 @@ async fn a_subscription_that_takes_over_brings_its_boundary_but_no_fresh_allowan
     case.change_now(&pro.with_status("canceled")).await;
     case.assert_cycle("01-15", "02-18", 40).await;
 }
+
+#[tokio::test]
+async fn a_subscription_that_lapses_and_returns_within_a_period_gets_no_second_allowance() {
+    for (interval, has_lesser, [start, end]) in
+        [("week", false, ["02-12", "02-19"]), ("month", true, ["02-15", "03-15"])]
+    {
+        let stack = Stack::start(CATALOG).await;
+        let case = Case::new(&stack);
+        let pro = case.starting_now("pro", interval);
+        case.change_now(&pro).await;
+        if has_lesser {
+            case.go_to("01-25");
+            case.change_now(&Subscription { id: "sub_lesser".into(), ..case.starting_now("basic", "month") }).await;
+        }
+        case.go_to(start);
+        case.spend("job", 500).await;
+        for status in ["unpaid", "active"] {
+            stack.advance(DAY);
+            case.change_now(&pro.clone().with_status(status)).await;
+        }
+        case.assert_cycle(start, end, 0).await;
+    }
+}

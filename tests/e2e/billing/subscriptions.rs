@@ -58,6 +58,36 @@ async fn the_state_before_a_second_settles_its_tie_however_late_it_arrives() {
 }
 
 #[tokio::test]
+async fn a_long_run_in_one_second_follows_its_previous_attributes() {
+    let stack = Stack::start(CATALOG).await;
+    for seed in 0..3 {
+        let case = Case::new(&stack);
+        let mut subscription = case.subscription(1, "max");
+        let change = |seats| {
+            subscription.prices[0].quantity = Some(seats);
+            case.change(&subscription, 0)
+        };
+        let mut events: Vec<_> = (1..=9).rev().map(change).skip(1).collect();
+        fastrand::Rng::with_seed(seed).shuffle(&mut events);
+        for event in &events {
+            stack.receive(event).await;
+        }
+        assert_eq!(case.tokens().await["limit"], 1_000);
+    }
+}
+
+#[tokio::test]
+async fn an_end_that_stripe_tells_of_early_does_not_silence_the_events_before_it() {
+    let stack = Stack::start(&with_credentials()).await;
+    let case = Case::new(&stack);
+    let tie = active(&case, &[(0, "basic"), (9, "pro"), (9, "basic")]).split_off(1);
+    for event in [tie, pro(&case, &[(50, "past_due"), (100, "canceled")])].concat() {
+        stack.receive(&event).await;
+    }
+    assert_has(&case.view().await, json!({"plan": "free", "payment": "past_due"}));
+}
+
+#[tokio::test]
 async fn a_tie_is_put_to_stripe_or_else_favours_the_customer() {
     let tie = |c: &Case| active(c, &[(0, "basic"), (9, "pro"), (9, "basic")]).split_off(1);
     let lapse = |c: &Case| pro(c, &[(0, "unpaid"), (9, "active"), (9, "unpaid")]).split_off(1);

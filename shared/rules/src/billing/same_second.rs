@@ -3,7 +3,7 @@
 use super::stripe::{Origin, Previous, Snapshot, Status};
 use crate::Catalog;
 
-/// Every order of up to this many snapshots is tried: 720 at most.
+/// Every order of up to this many snapshots is tried: 720 at most. Longer runs are chained.
 const MAX_SEARCHED: usize = 6;
 
 /// The likeliest order, and whether an equally likely one ends differently.
@@ -14,15 +14,21 @@ pub(super) fn order<'a>(
 ) -> (Vec<&'a Snapshot>, bool) {
     let mut sorted: Vec<&Snapshot> = second.iter().collect();
     sorted.sort_by_key(|snapshot| (stage(snapshot), favour(snapshot, catalog)));
-    if sorted.len() == 1 || sorted.len() > MAX_SEARCHED {
-        let is_tied = sorted.len() > 1 && sorted.last().is_some_and(|last| stage(last) < FETCHED);
-        return (sorted, is_tied);
+    if sorted.len() == 1 {
+        return (sorted, false);
     }
+    let is_searched = sorted.len() <= MAX_SEARCHED;
     let mut orders = Vec::new();
-    arrange(&mut sorted, 0, &mut orders);
+    if is_searched {
+        arrange(&mut sorted, 0, &mut orders);
+    } else {
+        orders.extend((0..sorted.len()).map(|first| chain(&sorted, first)));
+    }
     let best = orders.iter().map(|order| score(before, order)).max();
     orders.retain(|order| Some(score(before, order)) == best);
-    let is_tied = orders.windows(2).any(|pair| !pair[0][second.len() - 1].has_same_state(pair[1][second.len() - 1]));
+    let last = second.len() - 1;
+    let is_tied = orders.windows(2).any(|pair| !pair[0][last].has_same_state(pair[1][last]))
+        || (!is_searched && stage(sorted[last]) < FETCHED);
     let chosen = orders.into_iter().max_by_key(|order| {
         // A status that neither gives nor takes must not hide which plan was given last.
         let deciding = order.iter().rev().find(|it| it.gives_plan() || it.ends_plan());
@@ -62,6 +68,22 @@ fn arrange<'a>(snapshots: &mut Vec<&'a Snapshot>, from: usize, orders: &mut Vec<
             snapshots.swap(from, index);
         }
     }
+}
+
+/// One order that keeps the stages in sequence: it takes what links to the last, else `sorted[first]`, else the next.
+fn chain<'a>(sorted: &[&'a Snapshot], first: usize) -> Vec<&'a Snapshot> {
+    let (mut left, mut order) = (sorted.to_vec(), Vec::<&Snapshot>::new());
+    while let Some(next) = left.first() {
+        let candidates = &left[..left.partition_point(|it| stage(it) == stage(next))];
+        let after = |is_link: fn(&Snapshot, &Snapshot) -> bool| {
+            order.last().and_then(|last| candidates.iter().position(|it| is_link(last, it)))
+        };
+        let index = after(are_twins)
+            .or_else(|| after(|earlier, later| follows(later, earlier)))
+            .or_else(|| candidates.iter().position(|it| it.id == sorted[first].id));
+        order.push(left.remove(index.unwrap_or(0)));
+    }
+    order
 }
 
 /// A link inside the second counts double: an event between `before` and this second may be missing.

@@ -82,17 +82,16 @@ pub(super) fn retime(books: &mut Books, change: &Retime, context: Context<'_>) -
     let started = change.period_start.filter(|start| *start <= now + CLOCK_SLACK_MS).max(anchor);
     // A period that starts a moment from now must not give a cycle of one moment.
     let since = started.map_or(now, |started| started.max(now));
-    // A renewal that the provider stamps a moment late is the cycle that has already begun.
-    let has_renewed = account.period_start.is_some_and(|first| first + CLOCK_SLACK_MS < account.cycle.start)
-        && account.cycle.start > account.era.from
-        && started < Some(account.cycle.start + CLOCK_SLACK_MS);
+    // A cycle that renewed by itself has had its period's allowance, even if the provider stamps that period a
+    // moment late or the subscription lapses and returns within it.
+    let has_renewed = account.period_start.is_some() && account.cycle.start > account.era.from;
+    let granted = account.period_start.max(has_renewed.then(|| account.cycle.start + CLOCK_SLACK_MS));
     let is_new_period = change.may_start_cycle
-        && !has_renewed
         && schedule.span_at(since).end != account.cycle.end
-        && started > account.period_start
+        && started > granted
         && started >= Some(account.cycle.start);
     let running = account.cycle;
-    books.account.period_start = books.account.period_start.max(started);
+    books.account.period_start = granted.max(started);
     if !books.account.has_usage {
         return restart(books, schedule, now);
     }

@@ -68,8 +68,10 @@ impl App {
         // Stamped with the newest known time, it settles that second and leaves later events their say.
         let at = history.newest_at().unwrap_or_else(|| self.now().floor(SECOND));
         let object = api.subscription(&subscription.id).await?;
-        let fetched = stripe::fetched(&object, if is_sync { Origin::Synced } else { Origin::Asked }, at, settings);
-        if let Ok((_, _, snapshot)) = fetched {
+        let read = |at| stripe::fetched(&object, if is_sync { Origin::Synced } else { Origin::Asked }, at, settings);
+        // An end silences whatever follows it, so it must not be stamped earlier than it was.
+        let ended_at = read(at).ok().and_then(|(_, _, it)| it.ended_at.filter(|_| it.status.is_terminal()));
+        if let Ok((_, _, snapshot)) = read(at.max(ended_at.unwrap_or(at))) {
             history.add(snapshot, catalog);
         }
         Ok(())
