@@ -57,6 +57,10 @@ check_dev() {
 }
 
 git clone --quiet "$root" "$work/source"
+# In a shared target directory, cargo would take another commit's crates for fresh.
+for profile in dev release; do
+  cargo clean --quiet --manifest-path "$work/source/Cargo.toml" --workspace --profile "$profile"
+done
 install_from_git "$@"
 install_from_packages "$@"
 # Neither binary may lean on its sources.
