@@ -3,6 +3,7 @@
 pub mod dev;
 pub mod lab;
 mod openapi;
+pub mod text;
 
 use axum::Router;
 use tallyhold_service::App;

@@ -99,7 +99,7 @@ async fn push(file: &Path, dry_run: bool, connection: &Connection, output: Outpu
     let (client, name) = (connection.open()?, file.display().to_string());
     let old = match stored(&client).await {
         Err(failure) if failure.exit == Exit::NotFound => String::new(),
-        old => input::plain_lines(&old?),
+        old => tallyhold::text::plain_lines(&old?),
     };
     let diff = TextDiff::from_lines(&old, &text).unified_diff().context_radius(2).header("stored", &name).to_string();
     let is_changed = old != text;

@@ -58,7 +58,7 @@ impl DataDir {
 /// The file's name and its checked text.
 pub(super) fn read_catalog(file: &Path) -> anyhow::Result<(String, String)> {
     let name = file.display().to_string();
-    let text = fs::read_to_string(file).with_context(|| format!("cannot read {name} as UTF-8 text"))?;
+    let text = crate::text::read(file).with_context(|| format!("cannot read {name}"))?;
     Catalog::parse(&name, &text)?;
     Ok((name, text))
 }

@@ -5,7 +5,6 @@ mod number;
 mod record;
 mod schema;
 mod sheet;
-mod text;
 mod time;
 
 use std::path::Path;
@@ -16,9 +15,12 @@ use tallyhold_rules::ids::BadId;
 pub use self::number::{DecimalMark, amount};
 pub use self::record::{Cell, Records, Row};
 pub use self::schema::{Field, Schema};
-pub use self::text::{plain_lines, read_text};
 pub use self::time::{Calendar, DateOrder, looks_like_time, offset};
 use crate::exit::Failure;
+
+pub fn read_text(path: &Path) -> Result<String, Failure> {
+    tallyhold::text::read(path).map_err(|cause| Failure::file(path, cause))
+}
 
 /// The content decides between JSON and CSV, since a pipe has no extension.
 pub fn read_records(path: &Path, schema: &Schema) -> Result<Records, Failure> {

@@ -25,9 +25,18 @@ async fn check_names_the_line_and_never_a_secret() {
     shell.run("catalog check a.toml").await.exits(2).complains("a.toml:3: ").complains("tokens");
     shell.write("b.toml", "default_plan = \"free\"\n[plans.free]\n[providers.stripe]\napi_key = \"sk_test_oops\"\n");
     assert!(!shell.run("catalog check b.toml").await.exits(2).complains("b.toml:4: ").err.contains("oops"));
+    shell.write("rank.toml", "default_plan = \"free\"\n[plans.free]\nrank = \"1\"\n");
+    shell.run("catalog check rank.toml").await.exits(2).complains("rank.toml:3: ").complains("expected a whole number");
     shell.write("pasted.toml", "default_plan\u{a0}= \"free\"\n");
     shell.run("catalog check pasted.toml").await.exits(2).complains("no-break");
     shell.run("catalog check c.toml").await.exits(2).complains("c.toml: No such file");
+}
+
+#[tokio::test]
+async fn dev_starts_on_a_catalog_that_powershell_saved() {
+    let (shell, text) = (Shell::offline(), "\u{feff}default_plan = \"solo\"\r\n[plans.solo]\r\n");
+    shell.write("tallyhold.toml", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(shell.start_dev().await.json("account acme").await["plan"], "solo");
 }
 
 #[tokio::test]

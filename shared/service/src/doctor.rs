@@ -54,7 +54,7 @@ impl App {
         };
         let summary = catalog
             .as_ref()
-            .map(|it| format!("{} features, {} plans, {} packs", it.features.len(), it.plans.len(), it.packs.len()));
+            .map(|it| format!("features: {}, plans: {}, packs: {}", it.features.len(), it.plans.len(), it.packs.len()));
         let mut checks =
             vec![Check::of("catalog", summary, "Write one with `tallyhold init`, then `tallyhold catalog push`.")];
         if let Ok(catalog) = &catalog {

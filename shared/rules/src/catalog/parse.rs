@@ -46,7 +46,10 @@ impl Catalog {
         }
         let text = without_mark(text);
         let catalog: Catalog = toml::from_str(text).map_err(|error| {
-            single(line_at(text, error.span().map_or(0, |span| span.start)), without_values(error.message()))
+            single(
+                line_at(text, error.span().map_or(0, |span| span.start)),
+                in_plain_words(&without_values(error.message())),
+            )
         })?;
         let findings = check::findings(&catalog);
         if findings.is_empty() { Ok(catalog) } else { Err(located(file, text, findings)) }
@@ -62,6 +65,19 @@ fn without_values(message: &str) -> String {
     match (message.find("string \""), message.rfind("\", expected")) {
         (Some(start), Some(end)) if start < end => format!("{}a string{}", &message[..start], &message[end + 1..]),
         _ => message.trim().to_owned(),
+    }
+}
+
+/// serde names the Rust type that it wanted.
+fn in_plain_words(message: &str) -> String {
+    match message.rsplit_once(", expected ") {
+        Some((found, "i32" | "i64")) => format!("{found}, expected a whole number"),
+        Some((found, "u16" | "u32" | "u64")) => format!("{found}, expected a whole number, not negative"),
+        Some((found, "a sequence")) => format!("{found}, expected a list"),
+        Some((found, wanted)) if wanted == "a map" || wanted.starts_with("struct ") => {
+            format!("{found}, expected a table")
+        }
+        _ => message.into(),
     }
 }
 

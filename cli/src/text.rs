@@ -5,17 +5,14 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use crate::exit::Failure;
-
 /// `-` is standard input.
-pub fn read_text(path: &Path) -> Result<String, Failure> {
+pub fn read(path: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::new();
-    let read = match path.to_str() {
+    match path.to_str() {
         Some("-") => std::io::stdin().read_to_end(&mut bytes),
         _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
-    };
-    read.map_err(|error| Failure::file(path, error))?;
-    decode(&bytes).map(|text| plain_lines(&text)).map_err(|cause| Failure::file(path, cause))
+    }?;
+    decode(&bytes).map(|text| plain_lines(&text)).map_err(std::io::Error::other)
 }
 
 /// No byte-order mark, no DOS end-of-file mark, and `\n` for every kind of line end.
