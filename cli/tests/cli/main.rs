@@ -3,6 +3,7 @@
 mod accounts;
 mod catalog;
 mod connection;
+mod demo;
 mod events;
 mod help;
 mod import;
