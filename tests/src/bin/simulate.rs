@@ -19,13 +19,16 @@ struct Options {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    let [next, seeds, operations, violations] = [options.from, 0, 0, 0].map(AtomicU64::new);
+    let [next, seeds, operations, meters, violations] = [options.from, 0, 0, 0, 0].map(AtomicU64::new);
     let work = || {
         let is_wanted =
             |seed: &u64| *seed < options.from + options.seeds && !(options.fail_fast && violations.load(Relaxed) > 0);
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(is_wanted) {
             match tallyhold_tests::sim::simulate(seed) {
-                Ok(run) => operations.fetch_add(run.operations, Relaxed),
+                Ok(run) => {
+                    operations.fetch_add(run.operations, Relaxed);
+                    meters.fetch_add(run.meters_compared, Relaxed)
+                }
                 Err(violation) => {
                     println!("seed {seed}: {violation}");
                     violations.fetch_add(1, Relaxed)
@@ -39,6 +42,6 @@ fn main() -> ExitCode {
     std::thread::scope(|scope| {
         (0..std::thread::available_parallelism().map_or(1, usize::from)).for_each(|_| drop(scope.spawn(work)))
     });
-    println!("{seeds:?} seeds, {operations:?} operations, {violations:?} violations");
+    println!("{seeds:?} seeds, {operations:?} operations, {meters:?} meters compared, {violations:?} violations");
     ExitCode::from(u8::from(violations.into_inner() > 0))
 }

@@ -82,7 +82,8 @@ pub async fn marks_cover_the_meters(world: &World) -> Result<(), Violation> {
     Ok(())
 }
 
-pub async fn converged(world: &World) -> Result<(), Violation> {
+/// Returns how many meters were compared.
+pub async fn converged(world: &World) -> Result<u64, Violation> {
     demand!(world.writers.have_overlapped.load(Ordering::Relaxed), false, "whether two writes to one meter overlapped");
     demand!(world.metrics.sum(Metric::CountersRebuilt), 0, "counters that the reconciler rebuilt");
     for event in list(world, "/v1/admin/events").await? {
@@ -202,7 +203,8 @@ async fn check_view(world: &World, account: &str, ledger: &[Value]) -> Result<()
 }
 
 /// Promise 6: what the provider holds and what reviews name add up to the ledger.
-fn check_meters(world: &World, ledgers: &BTreeMap<&str, Vec<Value>>, reviews: &[Value]) -> Result<(), Violation> {
+fn check_meters(world: &World, ledgers: &BTreeMap<&str, Vec<Value>>, reviews: &[Value]) -> Result<u64, Violation> {
+    let mut compared = 0;
     for (account, feature) in [(ON_STRIPE, "tokens"), (ON_STRIPE, "clicks"), (ON_KINDE, "tokens"), (ON_KINDE, "clicks")]
     {
         let is_about = |it: &&Value| {
@@ -236,6 +238,7 @@ fn check_meters(world: &World, ledgers: &BTreeMap<&str, Vec<Value>>, reviews: &[
             owed,
             "the {feature} meter of {account}, {held}, with its reviews {reviews:?}"
         );
+        compared += 1;
     }
-    Ok(())
+    Ok(compared)
 }

@@ -29,6 +29,8 @@ pub struct Run {
     pub operations: u64,
     /// A hash of every answer and its time.
     pub trace: u64,
+    /// Of its four meters, those whose total could be compared with the ledger.
+    pub meters_compared: u64,
 }
 
 pub fn simulate(seed: u64) -> Result<Run, Violation> {
@@ -52,8 +54,8 @@ pub fn simulate(seed: u64) -> Result<Run, Violation> {
             checks::replay_dead_events(&world).await?;
             world.sleep(65 * MINUTE).await;
         }
-        checks::converged(&world).await?;
-        Ok(world.run())
+        let meters_compared = checks::converged(&world).await?;
+        Ok(world.run(meters_compared))
     })
 }
 
@@ -64,6 +66,7 @@ async fn round(world: &World, is_night: bool) -> Result<(), Violation> {
         (0..ACTORS_PER_ROUND).map(|_| task_after(world, spread_ms, actors::any(world))).collect();
     tasks.push(task_after(world, spread_ms, Box::pin(providers::act(world))));
     tasks.push(task_after(world, spread_ms, Box::pin(providers::deliver_late(world, 0.4))));
+    tasks.extend(world.chance(0.1).then(|| task_after(world, spread_ms, Box::pin(providers::outage(world)))));
     let nightly = if is_night { Function::Nightly } else { Function::Resume };
     for function in [Function::Sweeper, Function::Reporter, Function::Reporter, nightly] {
         let invoke = async move {

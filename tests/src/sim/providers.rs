@@ -1,7 +1,7 @@
 //! What customers do at the providers, and how badly the news travels.
 
 use serde_json::{Value, json};
-use tallyhold_rules::time::SECOND;
+use tallyhold_rules::time::{MINUTE, SECOND};
 use tallyhold_sandbox::stripe::{Subscription, pack_session};
 
 use super::Violation;
@@ -50,6 +50,19 @@ pub async fn act(world: &World) -> Result<(), Violation> {
         }
     }
     world.invoke(Function::Apply).await;
+    Ok(())
+}
+
+/// One provider answers nothing for a while.
+pub async fn outage(world: &World) -> Result<(), Violation> {
+    let is_stripe = world.chance(0.5);
+    let set_down = |is_down| match is_stripe {
+        true => world.stripe.state().faults.is_down = is_down,
+        false => world.kinde.state().faults.is_down = is_down,
+    };
+    set_down(true);
+    world.sleep(world.pick(SECOND..3 * MINUTE)).await;
+    set_down(false);
     Ok(())
 }
 

@@ -190,8 +190,8 @@ impl World {
         self.random.borrow_mut().f64() < share
     }
 
-    pub fn run(&self) -> Run {
-        Run { operations: self.operations.get(), trace: self.trace.borrow().finish() }
+    pub fn run(&self, meters_compared: u64) -> Run {
+        Run { operations: self.operations.get(), trace: self.trace.borrow().finish(), meters_compared }
     }
 
     fn instance(&self) -> &Instance {
