@@ -58,3 +58,50 @@ pub fn undo(entry: &Entry, corrected: i64, amount: i64) -> (Tally, Vec<Lot>) {
     let from_credits = lots.iter().map(|lot| lot.1).sum();
     (Tally { used: amount, from_credits, overage, billable: allowance + billable_overage, billable_overage }, lots)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Time;
+
+    /// Every mix of allowance, two lots of credits and overage, each from 0 to 3.
+    fn budgets() -> impl Iterator<Item = (Caps, Credits)> {
+        (0..256).map(|mix: i64| {
+            let [limit, overage, lasting, expiring] = [0, 2, 4, 6].map(|shift| mix >> shift & 3);
+            let mut credits = Credits { lasting, expiring: Vec::new() };
+            credits.add(Lot(Some(Time::MAX), expiring));
+            (Caps { limit: Limit::Finite(limit), overage: Limit::Finite(overage) }, credits)
+        })
+    }
+
+    #[test]
+    fn a_charge_costs_the_same_whole_as_in_ones_and_is_never_billed_past_the_caps() {
+        for (caps, credits) in budgets() {
+            let (mut in_ones, mut left_in_ones) = (Tally::default(), credits.clone());
+            for used in 1..15 {
+                in_ones = in_ones + caps.charge(in_ones, &mut left_in_ones, 1, true).0;
+                let mut left = credits.clone();
+                assert_eq!((caps.charge(Tally::default(), &mut left, used, true).0, &left), (in_ones, &left_in_ones));
+                assert_eq!(in_ones.billable, caps.limit.plus(caps.overage).cap(used - in_ones.from_credits));
+            }
+        }
+    }
+
+    #[test]
+    fn two_corrections_that_cover_an_entry_give_back_exactly_what_it_took() {
+        let blank = r#"{"id": "spend:a", "at": 0, "recorded_at": 0, "cycle_start": 0, "seq": 1}"#;
+        let blank: Entry = serde_json::from_str(blank).unwrap();
+        for (caps, credits) in budgets() {
+            for (used, first) in (2..15).flat_map(|used| (1..used).map(move |first| (used, first))) {
+                let mut left = credits.clone();
+                let (tally, lots) = caps.charge(Tally::default(), &mut left, used, true);
+                let entry = Entry { tally, lots, ..blank.clone() };
+                let (early, late) = (undo(&entry, 0, first), undo(&entry, first, used - first));
+                assert_eq!(early.0.overage, first.min(tally.overage));
+                assert_eq!(early.0 + late.0, tally);
+                early.1.into_iter().chain(late.1).for_each(|lot| left.add(lot));
+                assert_eq!(left, credits);
+            }
+        }
+    }
+}

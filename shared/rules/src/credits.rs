@@ -14,7 +14,7 @@ pub struct Lot(pub Option<Time>, pub i64);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Credits {
-    /// Below zero when a pack that was already used is taken back.
+    /// Below zero when a pack that was already used is taken back. There are then no expiring lots.
     #[serde(skip_serializing_if = "is_default")]
     pub lasting: i64,
     /// Soonest to expire first.
@@ -31,22 +31,20 @@ impl Credits {
         self.expiring.len() < MAX_EXPIRING_LOTS || self.expiring.iter().any(|(at, _)| *at == expires_at)
     }
 
-    /// Adds a grant, which first pays off any debt.
-    pub fn grant(&mut self, Lot(expires_at, amount): Lot) {
-        let debt_paid = (-self.lasting).clamp(0, amount);
-        self.lasting += debt_paid;
-        self.give_back(Lot(expires_at, amount - debt_paid));
-    }
-
-    pub fn give_back(&mut self, Lot(expires_at, amount): Lot) {
-        let Some(expires_at) = expires_at.filter(|_| amount > 0) else {
-            self.lasting += amount;
-            return;
-        };
-        match self.expiring.binary_search_by_key(&expires_at, |(at, _)| *at) {
-            Ok(index) => self.expiring[index].1 += amount,
-            Err(index) => self.expiring.insert(index, (expires_at, amount)),
+    /// Adds a lot, or takes back lasting credits. A debt is paid from expiring lots at once, or a lot that had
+    /// covered it would expire whole and the debt would be collected twice.
+    pub fn add(&mut self, Lot(expires_at, amount): Lot) {
+        match expires_at.map(|at| (at, self.expiring.binary_search_by_key(&at, |(at, _)| *at))) {
+            None => self.lasting += amount,
+            Some((_, Ok(index))) => self.expiring[index].1 += amount,
+            Some((at, Err(index))) => self.expiring.insert(index, (at, amount)),
         }
+        for (_, left) in &mut self.expiring {
+            let paid = (-self.lasting).clamp(0, *left);
+            *left -= paid;
+            self.lasting += paid;
+        }
+        self.expiring.retain(|(_, left)| *left > 0);
     }
 
     /// Takes up to `wanted`, soonest to expire first, and says where it came from.

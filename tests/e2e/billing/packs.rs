@@ -130,3 +130,17 @@ async fn a_debt_blocks_no_allowance_and_is_netted_against_the_next_pack() {
     stack.receive(&case.bought("large", 30)).await;
     assert_has(&case.tokens().await, json!({"credits": 700, "available": 800}));
 }
+
+#[tokio::test]
+async fn a_debt_is_collected_once_though_the_credits_that_paid_it_would_have_expired() {
+    let stack = Stack::start(CATALOG).await;
+    let case = Case::new(&stack);
+    stack.receive(&case.bought("small", 0)).await;
+    case.spend("job", 510).await;
+    let gift = json!({"feature": "tokens", "amount": 600, "expires_at": "2027-01-20T00:00:00Z"});
+    stack.put(&case.path("/grants/gift"), gift).await.is(201);
+    stack.receive(&refunded(&case, 10_000, 10)).await;
+    assert_has(&case.view().await, credits(100));
+    stack.clock.set(tallyhold_tests::stack::time("2027-01-21T00:00:00Z"));
+    assert_has(&case.view().await, credits(0));
+}
