@@ -45,6 +45,7 @@ async fn every_kind_of_item_of_format_1_opens() {
             ("account", "account") => account::Account,
             ("account", "cycle") => counters::CycleTally,
             ("account", "timeline") => cycle::Timeline,
+            ("account", "edits") => items::Edits,
             ("account", "limits") => provider_limits::ProviderLimits,
             ("account", "billing") => billing::Billing,
             ("members", _) => member::Member,
@@ -77,7 +78,7 @@ async fn every_kind_of_item_of_format_1_opens() {
             ("reconciler", "backfill") => items::Backfill,
         });
     }
-    assert_eq!(kinds.len(), 33, "{kinds:?}");
+    assert_eq!(kinds.len(), 34, "{kinds:?}");
     stack.clock.set(time(fixture["now"].as_str().unwrap()));
     for (path, answer) in fixture["answers"].as_object().unwrap() {
         let now = stack.get(path).await.is(200);

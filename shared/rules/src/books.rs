@@ -150,7 +150,7 @@ impl Books {
 
     pub(crate) fn timeline(&self) -> Result<Timeline, Stop> {
         let stored = self.timeline.clone().ok_or(Need::Timeline)?;
-        Ok(stored.unwrap_or_else(|| Timeline { account: self.account.id.clone(), eras: Vec::new() }))
+        Ok(stored.unwrap_or_else(|| Timeline { account: self.account.id.clone(), eras: Vec::new(), idle: Vec::new() }))
     }
 
     pub fn cycle_at(&self, time: Time) -> Result<Span, Stop> {

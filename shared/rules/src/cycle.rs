@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::time::{DAY, Span};
 use crate::{AccountId, Time, is_default};
 
+/// Keeps the timeline a few kilobytes at most.
+const MAX_IDLE_SPANS: usize = 50;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
@@ -101,14 +104,22 @@ impl Era {
     }
 }
 
-/// An account's earlier eras, oldest first. Only late usage and reads of old cycles need them.
+/// An account's past, oldest first. Only late usage and reads of old cycles need it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
     pub account: AccountId,
     pub eras: Vec<Era>,
+    /// Each runs from the start of a cycle that was written, over some that were not, to the next that was.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle: Vec<Span>,
 }
 
 impl Timeline {
+    pub fn note_idle(&mut self, span: Span) {
+        self.idle.push(span);
+        self.idle.drain(..self.idle.len().saturating_sub(MAX_IDLE_SPANS));
+    }
+
     /// The cycle around a `time` before `current` began.
     pub fn cycle_at(&self, current: Era, time: Time) -> Span {
         let mut end = current.from;
@@ -121,5 +132,41 @@ impl Timeline {
         }
         let cycle = Schedule::default().span_at(time);
         Span { start: cycle.start, end: cycle.end.min(end) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn time(text: &str) -> Time {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn cycles_leave_no_gap_before_or_after_any_anchor() {
+        for day in 0..62 {
+            for step in [Step::Months(1), Step::Months(12), Step::Days(1), Step::Days(7)] {
+                let schedule = Schedule { anchor: time("2028-01-01T15:29:00Z") + day * DAY, step, day: None };
+                let mut cycle = schedule.span_at(time("2027-11-01T00:00:00Z"));
+                for _ in 0..30 {
+                    assert_eq!([schedule.span_at(cycle.start), schedule.span_at(cycle.end - 1)], [cycle; 2]);
+                    let next = schedule.span_at(cycle.end);
+                    assert_eq!(next.start, cycle.end, "{schedule:?}");
+                    cycle = next;
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn any_monthly_period_suggests_a_schedule_that_gives_it_back() {
+        for day in 0..31 {
+            let schedule = Schedule::monthly(time("2027-01-01T08:00:00Z") + day * DAY);
+            for month in 0..26 {
+                let period = Span { start: schedule.boundary(month), end: schedule.boundary(month + 1) };
+                assert_eq!(Schedule::of_period(period).span_at(period.start), period);
+            }
+        }
     }
 }

@@ -16,10 +16,12 @@ mod reviews;
 mod sweeper;
 mod work;
 
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tallyhold_providers::Transport;
 use tallyhold_providers::kinde::KeySet;
+use tallyhold_rules::counters::COUNTER_SHARDS;
 use tallyhold_rules::{Ticket, Time};
 use tallyhold_store::{Doorbell, Store};
 
@@ -56,6 +58,7 @@ pub struct App {
 
 struct Memory {
     random: Mutex<fastrand::Rng>,
+    shard: AtomicU8,
     catalog: catalog::Cache,
     keys: keys::Cache,
     credentials: credentials::Cache,
@@ -66,8 +69,12 @@ impl App {
     /// `seed` drives tickets and jitter, never secrets. Every instance needs its own.
     pub fn new(ports: Ports, seed: u64) -> App {
         let (catalog, keys, credentials, kinde_keys) = Default::default();
-        let random = Mutex::new(fastrand::Rng::with_seed(seed));
-        App { ports: Arc::new(ports), memory: Arc::new(Memory { random, catalog, keys, credentials, kinde_keys }) }
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (shard, random) = (AtomicU8::new(random.u8(..)), Mutex::new(random));
+        App {
+            ports: Arc::new(ports),
+            memory: Arc::new(Memory { random, shard, catalog, keys, credentials, kinde_keys }),
+        }
     }
 
     pub fn now(&self) -> Time {
@@ -80,6 +87,11 @@ impl App {
 
     fn store(&self) -> &Store {
         &self.ports.store
+    }
+
+    /// In rotation, so that the parts of one batch never meet on a shard.
+    fn next_shard(&self) -> u8 {
+        self.memory.shard.fetch_add(1, Ordering::Relaxed) % COUNTER_SHARDS
     }
 
     fn ticket(&self) -> Ticket {

@@ -12,7 +12,7 @@ use tallyhold_rules::member::Member;
 use tallyhold_rules::provider_limits::ProviderLimits;
 use tallyhold_rules::{AccountId, Time};
 
-use crate::commit::Action;
+use crate::commit::{Action, Guard};
 use crate::items::{LedgerEntry, StoredMark};
 use crate::read::Rows;
 use crate::record::from_row;
@@ -100,6 +100,12 @@ impl LoadedBooks {
         );
         writes.extend(after.marks.iter().map(|(mark, seq)| StoredMark::set(mark, *seq, now)));
         writes
+    }
+
+    /// Fails its transaction if the account has changed since it was read.
+    pub fn check_account(&self) -> Write {
+        let key = Account::key_of(&self.books.account.id);
+        Write { guard: Guard::of(self.versions.get(&key).copied()), action: Action::Check, key }
     }
 
     /// Only the account, as it stands once `self.writes(after)` has committed.

@@ -162,3 +162,17 @@ async fn a_subscription_that_lapses_and_returns_within_a_period_gets_no_second_a
         case.assert_cycle(start, end, 0).await;
     }
 }
+
+#[tokio::test]
+async fn a_first_subscription_stamped_a_moment_ahead_gets_one_allowance() {
+    let stack = Stack::start(CATALOG).await;
+    let case = Case::new(&stack);
+    case.go_to("01-20");
+    let subscription = case.starting_now("basic", "month");
+    stack.advance(-2_000);
+    case.change_now(&subscription).await;
+    case.spend("job", 100).await;
+    stack.advance(5_000);
+    let view = json!({"cycle": {"end": noon("02-20")}, "features": {"tokens": {"available": 0}}});
+    assert_has(&case.view().await, view);
+}

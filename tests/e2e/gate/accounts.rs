@@ -97,3 +97,15 @@ async fn a_members_cap_and_the_teams_pool_are_checked_together() {
         acme.0.patch("/v1/accounts/acme/members/ann", json!({"limits": {"tokens": "unlimited"}})).await.is(200);
     assert_has(&member["features"]["tokens"], json!({"limit": null, "used": 20, "held": 40, "available": 40}));
 }
+
+#[tokio::test]
+async fn late_usage_in_an_idle_cycle_meets_the_limits_of_its_time() {
+    let acme = Acme::with(json!({"limits": {"tokens": 1_000}, "overage": {"tokens": "unlimited"}})).await;
+    acme.0.clock.set(time("2027-04-02T00:00:00Z"));
+    acme.patch(json!({"limits": {"tokens": 10}})).await.is(200);
+    let late =
+        json!({"account": "acme", "feature": "tokens", "key": "u", "amount": 1_200, "at": "2027-03-30T00:00:00Z"});
+    acme.0.post("/v1/usage", json!({"events": [late]})).await.is(200);
+    let march = acme.0.list("/v1/accounts/acme/ledger?feature=tokens&cycle=2027-03-01T00:00:00Z").await;
+    assert_has(&march[0], json!({"used": 1_200, "limit": 1_000, "overage": 200}));
+}

@@ -98,3 +98,15 @@ async fn a_command_left_in_the_line_is_withdrawn_before_its_resend_is_refused() 
     acme.reserve("through-the-line", 1).await.is(201);
     acme.0.get("/v1/accounts/acme/holds/job").await.is(404);
 }
+
+#[tokio::test]
+async fn racing_copies_of_a_correction_are_none_refused() {
+    let acme = busy(1_000).await;
+    for job in 0..5 {
+        acme.spend(&job.to_string(), 10).await.is(201);
+        let (path, body) =
+            (format!("/v1/accounts/acme/corrections/{job}"), json!({"of": format!("spend:{job}"), "reason": "bot"}));
+        let answers = join_all((0..10).map(|_| acme.0.put(&path, body.clone()))).await;
+        assert_eq!((count(&answers, 201), count(&answers, 200)), (1, 9));
+    }
+}

@@ -3,6 +3,7 @@
 mod accounts;
 mod bad_input;
 mod busy;
+mod edits;
 mod faults;
 mod holds;
 

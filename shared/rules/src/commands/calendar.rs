@@ -3,6 +3,7 @@
 use super::{Context, Retime, posting};
 use crate::Time;
 use crate::books::{Books, Need, Stop};
+use crate::budget::Caps;
 use crate::catalog::FeatureKind;
 use crate::cycle::{Era, Schedule};
 use crate::entry::{Entry, EntryId, EntryKind};
@@ -53,7 +54,15 @@ pub(super) fn record_expiry(
 /// Puts the running cycle's counters away and takes up those of `next`, which early usage may have begun.
 fn enter(books: &mut Books, next: Span, context: Context<'_>) -> Result<(), Stop> {
     let ended = books.account.cycle.start;
-    books.require([Need::Tally(ended), Need::Tally(next.start)])?;
+    let skips_cycles = next.start > books.account.cycle.end;
+    books.require(
+        [Need::Tally(ended), Need::Tally(next.start)].into_iter().chain(skips_cycles.then_some(Need::Timeline)),
+    )?;
+    if skips_cycles {
+        let mut timeline = books.timeline()?;
+        timeline.note_idle(Span { start: ended, end: next.start });
+        books.timeline = Some(Some(timeline));
+    }
     let gated = context.catalog.features_of(FeatureKind::Gated);
     let caps = gated.map(|name| Ok((name.clone(), books.caps(context.catalog, name)?))).collect::<Result<_, Stop>>()?;
     let early = books.tallies[&next.start].as_ref().map(|tally| tally.features.clone()).unwrap_or_default();
@@ -69,6 +78,18 @@ fn enter(books: &mut Books, next: Span, context: Context<'_>) -> Result<(), Stop
     books.account.cycle = next;
     books.account.pinned = books.account.pinned.filter(|pinned| *pinned > next.start);
     Ok(())
+}
+
+/// The limits that a past cycle ended with. One in which nothing was written had those of the cycle before.
+pub(super) fn past_caps(books: &Books, cycle_start: Time, feature: &str) -> Result<Option<Caps>, Stop> {
+    let saved = |start: Time| -> Result<Option<Caps>, Stop> {
+        let tally = books.tallies.get(&start).ok_or(Need::Tally(start))?;
+        Ok(tally.as_ref().and_then(|tally| tally.caps.get(feature).copied()))
+    };
+    if let Some(caps) = saved(cycle_start)? {
+        return Ok(Some(caps));
+    }
+    books.timeline()?.idle.iter().find(|span| span.contains(cycle_start)).map_or(Ok(None), |span| saved(span.start))
 }
 
 /// Follows the schedule of the subscription that gives the plan.
@@ -93,7 +114,7 @@ pub(super) fn retime(books: &mut Books, change: &Retime, context: Context<'_>) -
     let running = account.cycle;
     books.account.period_start = granted.max(started);
     if !books.account.has_usage {
-        return restart(books, schedule, now);
+        return restart(books, schedule, now, since);
     }
     if let Some(pinned) = books.account.pinned.filter(|pinned| *pinned > now) {
         return begin_era(books, Era { from: pinned, since: since.max(pinned), schedule });
@@ -110,9 +131,9 @@ pub(super) fn retime(books: &mut Books, change: &Retime, context: Context<'_>) -
 }
 
 /// With no usage to keep in place, the schedule counts from its own anchor.
-pub(super) fn restart(books: &mut Books, schedule: Schedule, now: Time) -> Result<(), Stop> {
-    let from = schedule.span_at(schedule.anchor.min(now)).start;
-    let era = Era { from, since: from, schedule };
+pub(super) fn restart(books: &mut Books, schedule: Schedule, now: Time, since: Time) -> Result<(), Stop> {
+    let start = schedule.span_at(schedule.anchor.min(since)).start;
+    let era = Era { from: start.min(now), since: start, schedule };
     begin_era(books, era)?;
     books.account.cycle = era.cycle_at(now);
     Ok(())

@@ -1,7 +1,8 @@
 //! Everything that changes an account, as `(books, command, context) → (books, reply)`.
 //!
 //! Deciding a command that is already committed changes nothing and gives its reply again. Resends, lost
-//! replies and combining all rest on that.
+//! replies and combining all rest on that. `Patch`, `Assign`, `Pack` and `Mark` have no key of their own, and
+//! commit together with a guarded item that shows that they were done.
 
 mod admission;
 mod calendar;

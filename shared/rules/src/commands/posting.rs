@@ -1,6 +1,6 @@
 //! Appends an entry together with the counters and the mark that it changes.
 
-use super::Context;
+use super::{Context, calendar};
 use crate::amount::MAX_COUNTER;
 use crate::books::{Books, Need, Stop};
 use crate::counters::{Mark, ShardId, Tally};
@@ -21,12 +21,13 @@ pub(super) fn charge(books: &mut Books, charge: Charge<'_>, context: Context<'_>
     let Charge { id, feature, used, member, at, is_billable } = charge;
     let cycle_start = books.cycle_at(at)?.start;
     let mut caps = books.caps(context.catalog, feature)?;
+    if cycle_start < books.account.cycle.start {
+        caps = calendar::past_caps(books, cycle_start, feature)?.unwrap_or(caps);
+    }
     let so_far = if cycle_start == books.account.cycle.start {
         books.account.balance(feature).tally
     } else {
-        let other = books.tally_mut(cycle_start)?;
-        caps = other.caps.get(feature).copied().unwrap_or(caps);
-        other.features.get(feature).copied().unwrap_or_default()
+        books.tally_mut(cycle_start)?.features.get(feature).copied().unwrap_or_default()
     };
     let (tally, lots) = caps.charge(so_far, &mut books.account.balance_mut(feature).credits, used, is_billable);
     let entry = Entry {

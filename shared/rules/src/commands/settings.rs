@@ -45,8 +45,7 @@ pub struct Patch {
     pub limits: LimitChanges,
     pub overage: LimitChanges,
     pub cycle_anchor: Change<Time>,
-    /// Drops the account's links at these providers, before `link` adds any.
-    pub unlink: Vec<Provider>,
+    pub unlink: Vec<CustomerRef>,
     pub link: Vec<CustomerRef>,
 }
 
@@ -95,10 +94,10 @@ pub(super) fn patch(books: &mut Books, patch: &Patch, context: Context<'_>) -> R
             if books.account.has_usage {
                 return Err(Refusal::AnchorLocked.into());
             }
-            calendar::restart(books, schedule, context.now)?;
+            calendar::restart(books, schedule, context.now, context.now)?;
         }
     }
-    books.account.customers.retain(|customer| !patch.unlink.contains(&customer.provider));
+    books.account.customers.retain(|customer| !patch.unlink.contains(customer));
     add_customers(books, patch.link.iter());
     record_plan_change(books, before, "set by hand", context);
     Ok(())

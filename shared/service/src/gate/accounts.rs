@@ -1,4 +1,4 @@
-//! The account's view, and changes made by hand.
+//! Views of accounts and their members.
 
 use std::collections::BTreeMap;
 
@@ -6,21 +6,13 @@ use tallyhold_rules::account::Account;
 use tallyhold_rules::billing::{Billing, Customer};
 use tallyhold_rules::books::Need;
 use tallyhold_rules::catalog::FeatureKind;
-use tallyhold_rules::commands::{self, Change, Command, Patch};
+use tallyhold_rules::commands;
 use tallyhold_rules::member::Member;
 use tallyhold_rules::view::{self, AccountView, MemberFeatureView};
-use tallyhold_rules::{AccountId, Catalog, CustomerRef, Key, MemberId, Provider, Refusal};
-use tallyhold_store::{LoadedBooks, Page, PageRequest, Write};
+use tallyhold_rules::{AccountId, Catalog, CustomerRef, MemberId};
+use tallyhold_store::{LoadedBooks, Page, PageRequest};
 
-use crate::attempts::Attempts;
 use crate::{App, Error};
-
-#[derive(Clone, Debug, Default)]
-pub struct AccountPatch {
-    pub settings: Patch,
-    pub stripe_customer: Change<Key>,
-    pub kinde_customer: Change<Key>,
-}
 
 impl App {
     pub async fn account(&self, id: &AccountId) -> Result<AccountView, Error> {
@@ -86,55 +78,5 @@ impl App {
 
     pub async fn account_of_customer(&self, customer: &CustomerRef) -> Result<Option<AccountId>, Error> {
         Ok(self.store().get::<Customer>(customer).await?.value.and_then(|customer| customer.account))
-    }
-
-    pub async fn patch_account(&self, id: &AccountId, patch: AccountPatch) -> Result<(), Error> {
-        let AccountPatch { mut settings, stripe_customer, kinde_customer } = patch;
-        for (provider, change) in [(Provider::Stripe, stripe_customer), (Provider::Kinde, kinde_customer)] {
-            if let Some(wanted) = change.wanted() {
-                settings.unlink.push(provider);
-                settings.link.extend(wanted.map(|id| CustomerRef { provider, id: id.clone() }));
-            }
-        }
-        self.patch_with_links(id, settings).await
-    }
-
-    pub(crate) async fn patch_with_links(&self, id: &AccountId, patch: Patch) -> Result<(), Error> {
-        let mut attempts = Attempts::new();
-        let mut customers = patch.link.clone();
-        if !patch.unlink.is_empty() {
-            let linked = self.store().get::<Account>(id).await?.value.into_iter().flat_map(|account| account.customers);
-            customers.extend(linked.filter(|it| patch.unlink.contains(&it.provider) && !patch.link.contains(it)));
-        }
-        loop {
-            let riders = self.link_writes(id, &customers, &patch.link).await?;
-            if self.run_with(id, &Command::Patch(patch.clone()), &riders, &mut attempts).await? {
-                break;
-            }
-        }
-        for customer in &customers {
-            self.follow_link_or_leave(customer).await;
-        }
-        Ok(())
-    }
-
-    /// Links the `wanted` ones of `customers` to the account, and frees the others.
-    async fn link_writes(
-        &self,
-        id: &AccountId,
-        customers: &[CustomerRef],
-        wanted: &[CustomerRef],
-    ) -> Result<Vec<Write>, Error> {
-        let mut writes = Vec::new();
-        for (name, loaded) in customers.iter().zip(self.store().get_many::<Customer>(customers).await?) {
-            let mut customer = loaded.value.clone().unwrap_or_else(|| Customer::new(name.clone()));
-            match (wanted.contains(name), customer.account.as_ref().is_some_and(|linked| linked != id)) {
-                (true, true) => return Err(Refusal::CustomerTaken(name.to_string()).into()),
-                (false, true) => continue,
-                (is_wanted, false) => customer.relink(is_wanted.then(|| id.clone()), self.now()),
-            }
-            writes.extend(loaded.put_if_changed(&customer));
-        }
-        Ok(writes)
     }
 }

@@ -64,6 +64,11 @@ impl App {
                 books.account.busy = (line_length > 1).then(|| (self.now(), line_length));
             }
             let mut writes = batch.books.as_ref().map(|after| loaded.writes(after, self.now())).unwrap_or_default();
+            let has_riders = batch.others.len() > batch.taken;
+            if has_riders && batch.books.as_ref().is_none_or(|books| books.account == loaded.books.account) {
+                // The riders may be newer than the account that made their command look needless.
+                writes.push(loaded.check_account());
+            }
             let own_writes = writes.len();
             writes.extend(batch.others.iter().map(|(_, write)| write.clone()));
             match self.store().commit(&writes).await {
@@ -134,7 +139,8 @@ impl App {
             };
             let changes = after.as_ref().or(batch.books.as_ref()).map_or(0, |books| books.changes_since(stored));
             let collides = riders.iter().any(|rider| batch.others.iter().any(|(_, other)| rider.collides_with(other)));
-            if batch.taken > 0 && (collides || changes + batch.others.len() + riders.len() + 1 > MAX_WRITES) {
+            // Two more for its place, and for a check of the account.
+            if batch.taken > 0 && (collides || changes + batch.others.len() + riders.len() + 2 > MAX_WRITES) {
                 break;
             }
             batch.others.extend(riders.iter().cloned().chain([place.delete()]).map(|write| (waiter.ticket, write)));

@@ -2,7 +2,6 @@
 
 use tallyhold_rules::books::{Books, Need, Stop};
 use tallyhold_rules::commands::{self, Command, Context, Decision, Reply};
-use tallyhold_rules::counters::COUNTER_SHARDS;
 use tallyhold_rules::{AccountId, Catalog, Refusal, Ticket};
 use tallyhold_store::items::Waiter;
 use tallyhold_store::{CommitError, LoadedBooks, Write};
@@ -101,7 +100,7 @@ impl App {
         if wants_fresh_limits(job) {
             self.freshen_limits(loaded, job.catalog).await?;
         }
-        let shard = self.random_below(COUNTER_SHARDS.into()) as u8;
+        let shard = self.next_shard();
         // One time for every round: a cycle that starts now would otherwise need another record each time.
         let context = Context { catalog: job.catalog, now: self.now(), ticket: job.ticket, shard };
         loop {
@@ -142,13 +141,16 @@ impl App {
     ) -> Result<bool, Error> {
         let is_passing =
             matches!(refusal, Refusal::LimitExceeded(_) | Refusal::RateLimited { .. } | Refusal::LimitUnknown { .. });
-        let Some(name) = job.command.admission_name().filter(|_| is_passing) else { return Ok(true) };
-        let left_behind = self.store().get::<Waiter>(&(job.account.clone(), name)).await?;
-        if left_behind.value.is_some() {
-            self.commit(&[left_behind.delete()], attempts).await?;
-            return Ok(false);
+        if let Some(name) = job.command.admission_name().filter(|_| is_passing) {
+            let left_behind = self.store().get::<Waiter>(&(job.account.clone(), name)).await?;
+            if left_behind.value.is_some() {
+                self.commit(&[left_behind.delete()], attempts).await?;
+                return Ok(false);
+            }
+        } else if !matches!(job.command, Command::Correct(_) | Command::Grant(_)) {
+            return Ok(true);
         }
-        // The first read may have missed the key and still seen the account after its twin was admitted.
+        // The first read may have missed the key and still seen what its twin did to the other items.
         Ok(self.store().are_unchanged(loaded, &job.needs[..1]).await?)
     }
 

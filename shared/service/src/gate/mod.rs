@@ -2,6 +2,7 @@
 
 mod accounts;
 mod combiner;
+mod edits;
 mod execute;
 mod holds;
 mod ledger;
@@ -9,5 +10,5 @@ mod limits;
 mod line;
 mod usage;
 
-pub use accounts::AccountPatch;
+pub use edits::AccountPatch;
 pub use usage::MAX_USAGE_EVENTS;

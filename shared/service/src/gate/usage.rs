@@ -14,7 +14,8 @@ pub const MAX_USAGE_EVENTS: usize = 1_000;
 /// Of a transaction's 100 items, the rest is for the account, a new cycle, expiries and a place in the line.
 const ITEMS_PER_COMMAND: usize = 84;
 const ACCOUNTS_AT_ONCE: usize = 16;
-const COUNTS_AT_ONCE: usize = 8;
+/// More would run one account's partitions into throttling, and a cancelled transaction is paid for.
+const COUNTS_AT_ONCE: usize = 4;
 
 /// An event with its position in the request.
 type Numbered = (usize, Usage);

@@ -142,7 +142,7 @@ impl App {
                         Some(Shard { tally: now.tally + change, seq, rebuilds: after_rebuilds + 1, ..now })
                     };
                     self.update(&shard, mend).await?;
-                    self.run(id, Command::Mark(shard.feature.clone(), shard.cycle_start)).await?;
+                    self.mark(id, &shard.feature, shard.cycle_start).await?;
                     rebuilt.insert(shard.feature);
                 }
             }

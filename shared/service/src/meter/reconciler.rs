@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tallyhold_rules::account::Account;
 use tallyhold_rules::catalog::MeterRoute;
-use tallyhold_rules::commands::Command;
 use tallyhold_rules::meter::{Evidence, MeterPeriod};
 use tallyhold_rules::time::{HOUR, Span};
 use tallyhold_rules::{AccountId, Catalog, CustomerRef, Provider, Time};
@@ -215,7 +214,7 @@ impl App {
             self.metric(Metric::WorkFailures, 1);
         }
         if is_unfinished {
-            self.run(meter.0, Command::Mark(meter.1.feature.clone(), wanted.start)).await?;
+            self.mark(meter.0, &meter.1.feature, wanted.start).await?;
         }
         Ok(evidence)
     }

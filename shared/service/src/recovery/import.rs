@@ -36,7 +36,7 @@ fn customer_of(subscription: &Value) -> &str {
 impl App {
     /// Adds a link and keeps the account's others.
     pub async fn link_customer(&self, account: &AccountId, customer: CustomerRef) -> Result<(), Error> {
-        self.patch_with_links(account, Patch { link: vec![customer], ..Patch::default() }).await
+        self.patch_with_links(account, Patch { link: vec![customer], ..Patch::default() }, &[]).await
     }
 
     /// Safe to repeat, so an import that stopped goes on from its last cursor.

@@ -1,11 +1,12 @@
 //! The account item and its companions.
 
+use serde::{Deserialize, Serialize};
 use tallyhold_rules::account::Account;
 use tallyhold_rules::counters::CycleTally;
 use tallyhold_rules::cycle::Timeline;
 use tallyhold_rules::member::Member;
 use tallyhold_rules::provider_limits::ProviderLimits;
-use tallyhold_rules::{AccountId, MemberId, Time};
+use tallyhold_rules::{AccountId, MemberId, Ticket, Time};
 
 use super::{partitions, plain_record};
 use crate::lists::Order;
@@ -33,6 +34,15 @@ impl Record for Account {
     }
 }
 
+/// The latest changes to an account that had no key of their own. It puts them in order and makes each happen once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edits {
+    pub account: AccountId,
+    /// Newest first.
+    pub latest: Vec<Ticket>,
+}
+
+plain_record!(Edits, AccountId, |it| it.account.clone(), |id| ItemKey::new(format!("account#{id}"), "edits"));
 plain_record!(CycleTally, (AccountId, Time), |it| (it.account.clone(), it.cycle_start), |(account, start)| {
     ItemKey::new(format!("account#{account}"), format!("cycle#{}", start.sortable()))
 });

@@ -11,6 +11,7 @@ mod meters;
 mod reviews;
 mod system;
 
+pub use accounts::Edits;
 pub use billing::WaitingEvent;
 pub use counters::StoredMark;
 pub use inbox::{AccountEvent, PayloadPart};
