@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tallyhold_sandbox::dynamo::Faults;
 use tokio::time::Instant;
 
-use super::rig::{Caller, Rig};
+use super::rig::{Caller, Rig, peak_mb};
 use super::textbook;
 use crate::stack::soon;
 
@@ -64,24 +64,25 @@ pub async fn of_one_caller() {
 }
 
 pub async fn of_counted_usage() {
-    const CALLERS: usize = 4;
     const EVENTS: usize = 20_000;
-    let rig = Rig::new().await;
-    let callers = rig.callers(CALLERS as u64).await;
-    rig.dynamo.take_stats();
-    let started = Instant::now();
-    let send = async |(number, caller): (usize, &Caller)| {
-        for first in (number * 100..EVENTS).step_by(CALLERS * 100) {
-            caller.count("one", first..first + 100).await;
-        }
-    };
-    join_all(callers.iter().enumerate().map(send)).await;
-    let (rate, units) =
-        (EVENTS as f64 / started.elapsed().as_secs_f64(), rig.dynamo.take_stats().write_units / EVENTS as f64);
-    let used = callers[0].call("GET", "accounts/one", Value::Null).await.1["features"]["clicks"]["used"].take();
-    println!(
-        "  {CALLERS} callers, batches of 100: {rate:.0} events/s, {units:.2} write units each, {used} of {EVENTS} counted"
-    );
+    for (count, batch) in [(1, 1_000), (1, 100), (2, 100), (3, 100), (8, 100)] {
+        let rig = Rig::new().await;
+        let callers = rig.callers(count as u64).await;
+        rig.dynamo.take_stats();
+        let started = Instant::now();
+        let send = async |(number, caller): (usize, &Caller)| {
+            for first in (number * batch..EVENTS).step_by(count * batch) {
+                caller.count("one", first..first + batch).await;
+            }
+        };
+        join_all(callers.iter().enumerate().map(send)).await;
+        let rate = EVENTS as f64 / started.elapsed().as_secs_f64();
+        let units = rig.dynamo.take_stats().write_units / EVENTS as f64;
+        let used = callers[0].call("GET", "accounts/one", Value::Null).await.1["features"]["clicks"]["used"].take();
+        println!(
+            "  {count} sending batches of {batch}: {rate:.0} events/s, {units:.2} write units each, {used} of {EVENTS} counted"
+        );
+    }
 }
 
 pub async fn at_ten_times_the_data() {
@@ -110,10 +111,8 @@ pub async fn at_ten_times_the_data() {
 
 /// The process's peak resident memory since the last call, where Linux tells it.
 fn take_peak_mb() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let peak_kb: f64 =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().trim_end_matches(" kB").parse().ok()?;
-    std::fs::write("/proc/self/clear_refs", "5").ok().map(|()| peak_kb / 1_024.0)
+    let peak = peak_mb(std::process::id());
+    std::fs::write("/proc/self/clear_refs", "5").ok().and(peak)
 }
 
 /// On the real clock, with no modelled latency.

@@ -1,17 +1,19 @@
-//! Benchmarks under the fault layer's model of DynamoDB. All but `audit` run on virtual time, so they show what
-//! round trips and conflicts cost, and leave out CPU time.
+//! Benchmarks under the fault layer's model of DynamoDB. All but `audit` and `start` run on virtual time, so they
+//! show what round trips and conflicts cost, and leave out CPU time.
 
 mod busy;
 mod costs;
 mod rig;
+mod start;
 mod textbook;
 
 use crate::instance::on_virtual_time;
 
-pub const PARTS: [(&str, fn()); 5] = [
+pub const PARTS: [(&str, fn()); 6] = [
     ("busy", || on_virtual_time(busy::compare())),
     ("costs", || on_virtual_time(costs::of_one_caller())),
     ("usage", || on_virtual_time(costs::of_counted_usage())),
     ("scale", || on_virtual_time(costs::at_ten_times_the_data())),
     ("audit", || on_virtual_time(costs::of_reconciling())),
+    ("start", start::compare),
 ];

@@ -97,3 +97,10 @@ impl Timings {
         Duration::from_millis(self.micros.value_at_quantile(quantile) / 1_000)
     }
 }
+
+/// A process's peak resident memory, where Linux tells it.
+pub fn peak_mb(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let peak_kb = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().trim_end_matches(" kB");
+    peak_kb.parse::<f64>().ok().map(|peak_kb| peak_kb / 1_024.0)
+}
