@@ -1,12 +1,17 @@
 //! Many callers at once, with DynamoDB's conflicts modelled.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::json;
 use tallyhold_rules::time::SECOND;
-use tallyhold_sandbox::dynamo::{Faults, Mishap};
+use tallyhold_sandbox::VirtualClock;
+use tallyhold_sandbox::dynamo::{Dynamo, Faults, Mishap};
 use tallyhold_tests::client::{Answer, assert_has};
-use tallyhold_tests::stack::time;
+use tallyhold_tests::instance::{Instance, app_on, on_virtual_time};
+use tallyhold_tests::stack::{START, time};
+use tokio::time::Instant;
 
 use super::{Acme, count};
 
@@ -108,5 +113,30 @@ async fn racing_copies_of_a_correction_are_none_refused() {
             (format!("/v1/accounts/acme/corrections/{job}"), json!({"of": format!("spend:{job}"), "reason": "bot"}));
         let answers = join_all((0..10).map(|_| acme.0.put(&path, body.clone()))).await;
         assert_eq!((count(&answers, 201), count(&answers, 200)), (1, 9));
+    }
+}
+
+/// Each newcomer that tries directly is quicker than a batch, so the line must be able to stop them.
+#[test]
+fn a_steady_stream_of_newcomers_does_not_starve_the_line() {
+    for gap_ms in [6, 12, 17, 25] {
+        on_virtual_time(async {
+            let dynamo = Dynamo::in_memory(1).await.unwrap();
+            let app = app_on(&dynamo, VirtualClock::starting_at(time(START)), 1);
+            app.put_catalog("test", super::CATALOG).await.unwrap();
+            dynamo.set_faults(Faults::modelled());
+            let gate = Instance::new(app);
+            let spend = async |number: u64| {
+                tokio::time::sleep(Duration::from_millis(number.saturating_sub(10) * gap_ms)).await;
+                let (began, body) = (Instant::now(), json!({"feature": "tokens", "amount": 1}).to_string());
+                assert_eq!(gate.send("PUT", &format!("/v1/accounts/a/spends/{number}"), "", body).await.0, 201);
+                began.elapsed()
+            };
+            let longest = join_all((0..150).map(spend)).await.into_iter().max().unwrap();
+            assert!(
+                longest < Duration::from_millis(700),
+                "{longest:?} of virtual time, with {gap_ms} ms between callers"
+            );
+        });
     }
 }

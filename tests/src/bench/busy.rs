@@ -1,6 +1,7 @@
 //! Many callers on one account.
 
 use std::cell::{Cell, RefCell};
+use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::Value;
@@ -82,6 +83,21 @@ async fn tallyhold(count: u64, settles: bool, textbook_rate: f64) {
     );
 }
 
+/// Requests that come at a set rate, whatever became of the earlier ones.
+async fn arrivals(per_second: u64) {
+    let (rig, timings) = (Rig::new().await, RefCell::new(Timings::new()));
+    let (callers, started) = (rig.callers(200).await, Instant::now());
+    let arrive = async |number: u64| {
+        let second = fastrand::Rng::with_seed(number).f64() * (REQUESTS / per_second) as f64;
+        tokio::time::sleep(Duration::from_secs_f64(second)).await;
+        let caller = &callers[number as usize % callers.len()];
+        let (began, status) = (Instant::now(), caller.reserve("busy", &format!("job{number}")).await);
+        timings.borrow_mut().add(began, status == 201);
+    };
+    join_all((0..REQUESTS).map(arrive)).await;
+    report(&format!("tallyhold, {per_second} arrivals a second"), &rig, &timings.borrow(), started);
+}
+
 async fn neighbours() {
     let rig = Rig::new().await;
     let callers = rig.callers(51).await;
@@ -106,5 +122,8 @@ pub async fn compare() {
     tallyhold(50, false, rate).await;
     tallyhold(50, true, rate).await;
     tallyhold(200, false, by_the_book(200).await).await;
+    for per_second in [10, 50, 200] {
+        arrivals(per_second).await;
+    }
     neighbours().await;
 }

@@ -16,7 +16,7 @@ use crate::attempts::Attempts;
 use crate::{App, Error};
 
 /// The combiner's own caller waits for its answer all this time.
-const TURN: Duration = Duration::from_millis(300);
+const TURN: Duration = Duration::from_millis(400);
 /// Its caller has given up by then, even on a clock that is some seconds off.
 const ABANDONED_MS: i64 = 20 * SECOND;
 /// Each command writes at least its own item and its place in the line.
@@ -60,12 +60,13 @@ impl App {
             }
             let next = &line.make_contiguous()[..];
             let mut batch = self.fold(&mut loaded, &next[..most.min(next.len())], &dropped, catalog).await?;
-            if let Some(books) = batch.books.as_mut().filter(|books| books.account != loaded.books.account) {
+            let writes_account = batch.books.as_ref().is_some_and(|books| books.account != loaded.books.account);
+            if let Some(books) = batch.books.as_mut().filter(|_| writes_account) {
                 books.account.busy = (line_length > 1).then(|| (self.now(), line_length));
             }
             let mut writes = batch.books.as_ref().map(|after| loaded.writes(after, self.now())).unwrap_or_default();
             let has_riders = batch.others.len() > batch.taken;
-            if has_riders && batch.books.as_ref().is_none_or(|books| books.account == loaded.books.account) {
+            if has_riders && !writes_account {
                 // The riders may be newer than the account that made their command look needless.
                 writes.push(loaded.check_account());
             }
@@ -77,6 +78,9 @@ impl App {
                     line.drain(..batch.taken);
                 }
                 Err(error) => {
+                    if writes_account && matches!(error, CommitError::Stale(_) | CommitError::Contended) {
+                        self.flag_busy(account, line_length).await?;
+                    }
                     match &error {
                         CommitError::Stale(at) => {
                             dropped.extend(

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use tallyhold_rules::AccountId;
 use tallyhold_rules::account::Account;
 use tallyhold_rules::time::SECOND;
 use tallyhold_store::items::{Combiner, Waiter};
@@ -19,17 +20,32 @@ use crate::{App, Error};
 const BUSY_MS: i64 = 3 * SECOND;
 /// A turn seen unchanged for this long is taken over. Each waiter times it itself, so clocks need not agree.
 const STALLED: Duration = Duration::from_millis(900);
+const FLAG_TRIES: usize = 8;
 
 /// When to look first and how often after that. Longer lines poll more slowly, or polling would crowd out work.
 fn poll_times(waiting: u32) -> (Duration, Duration) {
     let waiting = u64::from(waiting.min(400));
-    (Duration::from_millis(20 + waiting * 3 / 2), Duration::from_millis(10 + waiting * 2 / 3))
+    (Duration::from_millis(30 + waiting * 6 / 5), Duration::from_millis(10 + waiting / 2))
 }
 
 impl App {
     /// How many were waiting at the last combined commit, if that was a moment ago.
     pub(super) fn line_length(&self, account: &Account) -> Option<u32> {
         account.busy.filter(|(at, _)| (self.now() - *at).abs() < BUSY_MS).map(|(_, waiting)| waiting)
+    }
+
+    /// Sends newcomers to the line. They commit sooner than a batch and would starve it; one plain write is
+    /// sooner still.
+    pub(super) async fn flag_busy(&self, id: &AccountId, waiting: u32) -> Result<(), Error> {
+        for _ in 0..FLAG_TRIES {
+            let stored = self.store().get::<Account>(id).await?;
+            let Some(account) = stored.value.clone().filter(|it| self.line_length(it).is_none()) else { break };
+            let flagged = Account { busy: Some((self.now(), waiting)), ..account };
+            if self.store().commit(&[stored.put(&flagged)]).await.is_ok() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Returns, with freshly read books, once the command has left the line: committed, or dropped because it
