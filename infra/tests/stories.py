@@ -1,8 +1,10 @@
 """What happens to a deployed stack. Together the stories use every policy of every role."""
 
 import functools
+import re
 import time
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from harness import stripe
 from harness.template import Template
@@ -195,3 +197,30 @@ def an_operator_looks_around(world):
     assert [account["id"] for account in world.get("/v1/admin/accounts")["data"]] == ["a@b"]
     assert world.call("DELETE", f"/v1/admin/keys/{key['id']}").status == 204
     assert world.get("/v1/admin/keys")["data"] == []
+
+
+@story
+def the_console_keeps_its_session_behind_the_gateway(world):
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    assert world.request("GET", "/console").headers["location"] == "/console/login"
+    [cookie] = world.request("POST", "/console/login", urlencode({"key": world.admin_key}), form).cookies
+    assert {"HttpOnly", "Secure"} <= set(cookie.split("; "))
+    session = {"cookie": f"other=1; {cookie.partition(';')[0]}"}
+
+    page = world.request("GET", "/console/keys", headers=session).text
+    for asset in re.findall(r'"(/console/assets/[^"]+)"', page):
+        assert world.request("GET", asset).status == 200
+    fields = {"csrf": re.search(r'name="csrf" value="(\w+)"', page)[1], "name": "from the console", "role": "app"}
+    assert world.request("POST", "/console/keys", urlencode(fields | {"csrf": "0"}), form | session).status == 403
+    world.request("POST", "/console/keys", urlencode(fields), form | session)
+    assert [key["name"] for key in world.get("/v1/admin/keys")["data"]] == ["from the console"]
+
+
+@story
+def a_sixth_failure_is_counted_as_a_dead_event(world):
+    event = world.send_stripe(stripe.subscription_created("cus_1", "acme")).json()["id"]
+    damage(world, "", "sub_of_cus_1", '"')
+    damage(world, "event#", '"failures":0', '"failures":5')
+    world.deliver_queue()
+    assert [dead["id"] for dead in world.get("/v1/admin/events?status=dead")["data"]] == [event]
+    assert world.metric("DeadEvents") == [1]

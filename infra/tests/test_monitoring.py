@@ -80,8 +80,7 @@ def test_metrics_are_printed_as_the_alarms_expect():
         assert (definition["Namespace"], definition["Dimensions"], line["Stack"]) == ("Tallyhold", [["Stack"]], STACK)
         assert all(isinstance(line[metric["Name"]], int) for metric in definition["Metrics"])
         printed |= {metric["Name"] for metric in definition["Metrics"]}
-    # A dead event takes over an hour of retries.
-    assert printed == declared_metrics() - {"DeadEvents"}
+    assert printed == declared_metrics()
 
 
 def test_every_log_line_is_json_with_its_request_id_and_no_secret():

@@ -17,6 +17,7 @@ class Reply:
     status: int
     headers: dict
     text: str
+    cookies: list
 
     def json(self, status=200):
         assert self.status == status, f"{self.status}: {self.text}"
@@ -65,10 +66,12 @@ def event_for(route_key, method, target, headers, body):
         },
         "isBase64Encoded": bool(body) and not is_text,
     }
+    if "cookie" in headers:
+        event["cookies"] = event["headers"].pop("cookie").split("; ")
     return event | {"body": body if is_text else base64.b64encode(body.encode()).decode()} if body else event
 
 
 def reply_of(result):
     body = result.get("body") or ""
     text = base64.b64decode(body).decode() if result.get("isBase64Encoded") else body
-    return Reply(result["statusCode"], result.get("headers", {}), text)
+    return Reply(result["statusCode"], result.get("headers", {}), text, result.get("cookies", []))

@@ -176,3 +176,18 @@ async fn a_first_subscription_stamped_a_moment_ahead_gets_one_allowance() {
     let view = json!({"cycle": {"end": noon("02-20")}, "features": {"tokens": {"available": 0}}});
     assert_has(&case.view().await, view);
 }
+
+#[tokio::test]
+async fn an_anchor_in_a_short_month_keeps_the_day_that_was_asked_for() {
+    let stack = Stack::start(CATALOG).await;
+    let case = Case::new(&stack);
+    case.go_to("02-28");
+    let mut event = stack.stripe.change(&case.starting_now("basic", "month"), stack.now());
+    let subscription = &mut event["data"]["object"];
+    subscription["billing_cycle_anchor_config"] = json!({"day_of_month": 31});
+    subscription["items"]["data"][0]["current_period_end"] = time(&noon("03-31")).seconds().into();
+    stack.receive(&event).await;
+    case.assert_cycle("02-28", "03-31", 100).await;
+    case.go_to("04-01");
+    case.assert_cycle("03-31", "04-30", 100).await;
+}

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 use tallyhold_rules::time::{DAY, MINUTE, SECOND};
-use tallyhold_sandbox::stripe::Subscription;
+use tallyhold_sandbox::dynamo::Mishap;
+use tallyhold_sandbox::stripe::{Price, Subscription};
+use tallyhold_service::Pass;
 use tallyhold_tests::client::assert_has;
-use tallyhold_tests::stack::Stack;
+use tallyhold_tests::stack::{Stack, soon};
 
 use super::case::{Case, credits, plan, record, with, with_credentials};
 
@@ -131,4 +133,46 @@ async fn an_import_places_what_it_can_lists_the_rest_and_can_be_repeated() {
         }
     }
     assert_eq!(named.view().await["payment"], "past_due");
+}
+
+#[tokio::test]
+async fn a_back_fill_that_dies_goes_on_from_its_last_page() {
+    let stack = Stack::start(&with_credentials()).await;
+    let case = Case::new(&stack);
+    case.change(&case.subscription(1, "pro"), 0);
+    for _ in 0..110 {
+        case.event("invoice.finalized", json!({"customer": "cus_other"}), 1);
+    }
+    stack.dynamo.plan(Some((105, Mishap::Death)));
+    let doomed = stack.instance();
+    tokio::select! {
+        _ = doomed.reconcile(Pass::Start, soon()) => panic!("it lived"),
+        () = stack.dynamo.death() => {}
+    }
+    let pages = || stack.stripe.state().calls.iter().filter(|path| *path == "/v1/events").count();
+    assert_eq!(pages(), 2);
+    stack.instance().reconcile(Pass::Resume, soon()).await.unwrap();
+    stack.apply().await;
+    assert_eq!(pages(), 3);
+    assert_has(&case.view().await, plan("pro"));
+}
+
+#[tokio::test]
+async fn a_plan_is_found_among_items_that_only_the_api_lists() {
+    let stack = Stack::start(&with_credentials()).await;
+    let (told, synced) = (Case::new(&stack), Case::new(&stack));
+    let with_extras = |case: &Case| {
+        let mut subscription = case.subscription(1, "pro");
+        let extras = (0..12).map(|number| Price { id: format!("price_extra{number}"), quantity: Some(1) });
+        subscription.prices.splice(..0, extras);
+        case.change(&subscription, 0)
+    };
+    let event = with_extras(&told);
+    assert!(!event.to_string().contains("price_pro"));
+    stack.receive(&event).await;
+    assert_has(&told.view().await, plan("pro"));
+    with_extras(&synced);
+    stack.patch(&synced.path(""), json!({"stripe_customer": synced.customer})).await.is(200);
+    assert_has(&synced.sync().await, plan("pro"));
+    assert_eq!(stack.reviews().await, Vec::<Value>::new());
 }

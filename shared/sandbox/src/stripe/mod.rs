@@ -99,6 +99,7 @@ impl FakeStripe {
     pub fn change(&self, subscription: &Subscription, at: Time) -> Value {
         let object = subscription.object(at);
         let before = self.state().subscriptions.insert(subscription.id.clone(), object.clone());
+        let (object, before) = (objects::with_first_items(&object), before.as_ref().map(objects::with_first_items));
         match before {
             _ if subscription.status == "canceled" => self.event("customer.subscription.deleted", object, at),
             None => self.event("customer.subscription.created", object, at),

@@ -120,3 +120,16 @@ pub fn pack_session(id: &str, account: &str, pack: &str) -> Value {
         "currency": "usd", "metadata": {"tallyhold_account": account, "tallyhold_pack": pack},
     })
 }
+
+/// A subscription as events and the API show it: a list inside an object holds only its first page.
+pub(super) fn with_first_items(subscription: &Value) -> Value {
+    const PAGE_ITEMS: usize = 10;
+    let mut shown = subscription.clone();
+    if let Some(items) =
+        shown.pointer_mut("/items/data").and_then(Value::as_array_mut).filter(|it| it.len() > PAGE_ITEMS)
+    {
+        items.truncate(PAGE_ITEMS);
+        shown["items"]["has_more"] = true.into();
+    }
+    shown
+}

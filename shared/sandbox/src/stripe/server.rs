@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tallyhold_rules::Time;
 use tallyhold_rules::time::{DAY, MINUTE, Span};
 
+use super::objects::with_first_items;
 use super::{API_KEY, FakeStripe, MeterEvent, StripeState};
 use crate::provider_faults::{Fields, ProviderMishap};
 
@@ -64,7 +65,11 @@ impl StripeState {
     fn read(&self, path: &str, query: &Fields, now: Time) -> Answer {
         match path.split('/').skip(2).collect::<Vec<_>>()[..] {
             ["subscriptions"] => list(self.list_subscriptions(query), query),
-            ["subscriptions", id] => found(self.subscriptions.get(id)),
+            ["subscriptions", id] => found(self.subscriptions.get(id).map(with_first_items).as_ref()),
+            ["subscription_items"] => {
+                let subscription = query.get("subscription").and_then(|id| self.subscriptions.get(id));
+                list(subscription.and_then(|it| it["items"]["data"].as_array().cloned()).unwrap_or_default(), query)
+            }
             ["customers"] => list(self.customers.values().cloned().collect(), query),
             ["customers", id] => found(self.customers.get(id)),
             ["checkout", "sessions"] => list(self.sessions.values().cloned().collect(), query),
@@ -91,8 +96,10 @@ impl StripeState {
     fn list_subscriptions(&self, query: &Fields) -> Vec<Value> {
         let listed =
             self.subscriptions.values().filter(|it| query.get("status") == Some("all") || it["status"] != "canceled");
-        let mut listed: Vec<Value> =
-            listed.filter(|it| query.get("customer").is_none_or(|id| it["customer"] == id)).cloned().collect();
+        let mut listed: Vec<Value> = listed
+            .filter(|it| query.get("customer").is_none_or(|id| it["customer"] == id))
+            .map(with_first_items)
+            .collect();
         for subscription in listed.iter_mut().filter(|_| query.get("expand[]") == Some("data.customer")) {
             let id = subscription["customer"].as_str().unwrap_or_default();
             subscription["customer"] =
