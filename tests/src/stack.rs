@@ -178,17 +178,21 @@ impl Stack {
         self.list("/v1/admin/reviews").await
     }
 
-    /// Every item in the table, in DynamoDB's JSON, by key.
     pub fn items(&self) -> Vec<Value> {
-        let (mut items, mut request) = (Vec::<Value>::new(), json!({"TableName": tallyhold_sandbox::dynamo::TABLE}));
-        loop {
-            let mut page = self.dynamo.call("Scan", &request);
-            items.extend(page["Items"].as_array().expect("a scan has items").iter().cloned());
-            if page["LastEvaluatedKey"].is_null() {
-                items.sort_by_key(|item| (item["pk"].to_string(), item["sk"].to_string()));
-                return items;
-            }
-            request["ExclusiveStartKey"] = page["LastEvaluatedKey"].take();
+        items_in(&self.dynamo)
+    }
+}
+
+/// Every item in the table, in DynamoDB's JSON, by key.
+pub fn items_in(dynamo: &Dynamo) -> Vec<Value> {
+    let (mut items, mut request) = (Vec::<Value>::new(), json!({"TableName": tallyhold_sandbox::dynamo::TABLE}));
+    loop {
+        let mut page = dynamo.call("Scan", &request);
+        items.extend(page["Items"].as_array().expect("a scan has items").iter().cloned());
+        if page["LastEvaluatedKey"].is_null() {
+            items.sort_by_key(|item| (item["pk"].to_string(), item["sk"].to_string()));
+            return items;
         }
+        request["ExclusiveStartKey"] = page["LastEvaluatedKey"].take();
     }
 }

@@ -89,3 +89,13 @@ async fn a_period_that_opens_again_takes_its_late_usage_itself() {
         }
     }
 }
+
+#[tokio::test]
+async fn usage_carried_into_a_period_that_was_never_paid_comes_back_for_review() {
+    let rig = with_late_usage(Stripe, CARRY).await;
+    assert_eq!(rig.meters(), [20, 15]);
+    rig.tell(&rig.subscription("acme", time(START)).with_status("canceled"), time(START) + DAY).await;
+    rig.report().await;
+    assert_eq!(rig.meters(), [20, 0]);
+    rig.review("late_usage", "10 were not billed").await;
+}

@@ -112,3 +112,20 @@ async fn a_total_of_zero_opens_a_review_and_is_not_retried() {
     assert_has(&rig.prove().await, json!({"verdict": "match"}));
     rig.assert_no_review().await;
 }
+
+#[tokio::test]
+async fn a_new_agreement_during_a_late_rollover_has_late_usage_carried_once() {
+    let rig = Rig::start(Kinde, CARRY).await;
+    rig.bill(500).await;
+    rig.faults(|faults| faults.lag_ms = 20 * MINUTE);
+    rig.clock.set(time(RENEWAL) + MINUTE);
+    rig.click_at(2, time(RENEWAL) - SECOND).await;
+    rig.report().await;
+    rig.agree("acme", Schedule::monthly(time(START))).await;
+    for _ in 0..2 {
+        rig.report().await;
+        rig.assert_no_review().await;
+        rig.advance(20 * MINUTE);
+    }
+    assert_eq!(rig.meter(), 2);
+}

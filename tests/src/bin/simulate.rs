@@ -15,6 +15,9 @@ struct Options {
     /// Stops at the first violation
     #[arg(long)]
     fail_fast: bool,
+    /// After a violation, prints the table's items on standard error
+    #[arg(long)]
+    dump: bool,
 }
 
 fn main() -> ExitCode {
@@ -29,8 +32,9 @@ fn main() -> ExitCode {
                     operations.fetch_add(run.operations, Relaxed);
                     meters.fetch_add(run.meters_compared, Relaxed)
                 }
-                Err(violation) => {
-                    println!("seed {seed}: {violation}");
+                Err(failure) => {
+                    println!("seed {seed}: {}", failure.violation);
+                    failure.items.iter().filter(|_| options.dump).for_each(|item| eprintln!("{item}"));
                     violations.fetch_add(1, Relaxed)
                 }
             };

@@ -1,5 +1,7 @@
 //! What apps do: jobs, spends, grants, usage and corrections. Each request is sent until its answer is final.
 
+use futures::TryFutureExt;
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tallyhold_rules::time::{DAY, MINUTE, SECOND};
 
@@ -16,6 +18,8 @@ pub fn any(world: &World) -> Task<'_> {
         12..=14 => Box::pin(actor.spend()),
         15 => Box::pin(actor.grant()),
         16..=18 => Box::pin(record_usage(world)),
+        // Enough at once for two instances to meet on a counter shard.
+        _ if world.chance(0.1) => Box::pin(try_join_all((0..12).map(|_| record_usage(world))).map_ok(drop)),
         _ => Box::pin(correct(world, actor.key)),
     }
 }
@@ -91,6 +95,8 @@ impl Actor<'_> {
             world.sleep(world.pick(0..3 * SECOND)).await;
             let (next_total, next_amount, action, body) = match world.pick(1..40) {
                 step @ ..=8 => (total, amount + step, "extend", json!({"amount": amount + step})),
+                // An earlier total that arrives late.
+                9 | 10 => (total, amount, "charge", json!({"used": total / 2})),
                 step => (total + step, amount, "charge", json!({"used": total + step})),
             };
             match world.request("POST", &format!("{path}/{action}"), body).await? {
@@ -174,7 +180,7 @@ async fn record_usage(world: &World) -> Result<(), Violation> {
     };
     let (events, expected): (Vec<Value>, Vec<_>) = (0..world.pick(1..5)).map(event).unzip();
     let copies = (0..world.one_of(&[1, 1, 2])).map(|_| world.request("POST", "/v1/usage", json!({"events": events})));
-    for answer in futures::future::try_join_all(copies).await? {
+    for answer in try_join_all(copies).await? {
         if answer.0 != 200 || answer.1.to_string().contains("rejected") {
             return unexpected("usage", answer);
         }

@@ -33,30 +33,42 @@ pub struct Run {
     pub meters_compared: u64,
 }
 
-pub fn simulate(seed: u64) -> Result<Run, Violation> {
+/// A run that broke a promise.
+#[derive(Debug)]
+pub struct Failure {
+    pub violation: Violation,
+    /// Every item as the run left it.
+    pub items: Vec<serde_json::Value>,
+}
+
+pub fn simulate(seed: u64) -> Result<Run, Failure> {
     crate::instance::on_virtual_time(async {
         let world = World::new(seed).await;
-        providers::subscribe(&world).await?;
-        world.start_faults();
-        let mut last_night = world.now();
-        for _ in 0..ROUNDS {
-            let is_night = world.now() - last_night >= 2 * DAY;
-            last_night = if is_night { world.now() } else { last_night };
-            round(&world, is_night).await?;
-            world.sleep(gap(&world)).await;
-        }
-        world.stop_faults();
-        providers::deliver_late(&world, 1.0).await?;
-        for _ in 0..4 {
-            for function in [Function::Sweeper, Function::Apply, Function::Reporter, Function::Nightly] {
-                world.invoke(function).await;
-            }
-            checks::replay_dead_events(&world).await?;
-            world.sleep(65 * MINUTE).await;
-        }
-        let meters_compared = checks::converged(&world).await?;
-        Ok(world.run(meters_compared))
+        run(&world).await.map_err(|violation| Failure { violation, items: crate::stack::items_in(&world.dynamo) })
     })
+}
+
+async fn run(world: &World) -> Result<Run, Violation> {
+    providers::subscribe(world).await?;
+    world.start_faults();
+    let mut last_night = world.now();
+    for _ in 0..ROUNDS {
+        let is_night = world.now() - last_night >= 2 * DAY;
+        last_night = if is_night { world.now() } else { last_night };
+        round(world, is_night).await?;
+        world.sleep(gap(world)).await;
+    }
+    world.stop_faults();
+    providers::deliver_late(world, 1.0).await?;
+    for _ in 0..4 {
+        for function in [Function::Sweeper, Function::Apply, Function::Reporter, Function::Nightly] {
+            world.invoke(function).await;
+        }
+        checks::replay_dead_events(world).await?;
+        world.sleep(65 * MINUTE).await;
+    }
+    let meters_compared = checks::converged(world).await?;
+    Ok(world.run(meters_compared))
 }
 
 async fn round(world: &World, is_night: bool) -> Result<(), Violation> {

@@ -1,5 +1,7 @@
 //! One account's meter for one agreement and provider period.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Evidence;
@@ -61,6 +63,9 @@ pub struct MeterPeriod {
     pub adoption: Adoption,
     pub baseline: i64,
     pub carried_in: i64,
+    /// The parts of `carried_in`, by the start of the period that each came from.
+    #[serde(default)]
+    pub carried_from: BTreeMap<Time, i64>,
     /// What an earlier agreement was sent of this period's usage.
     pub sent_earlier: i64,
     /// What this agreement was sent of its successor's usage.
@@ -108,6 +113,7 @@ impl MeterPeriod {
             adoption: Adoption::Unwritten,
             baseline: 0,
             carried_in: 0,
+            carried_from: BTreeMap::new(),
             sent_earlier: 0,
             sent_for_later: 0,
             sent: 0,
@@ -189,6 +195,14 @@ impl MeterPeriod {
         self.adoption != Adoption::Written && self.sent != 0
     }
 
+    /// Takes over `amount` of what `source` was not billed; below zero, it gives that back.
+    pub fn carry_in(&mut self, source: &mut MeterPeriod, amount: i64) {
+        source.settled += amount;
+        self.carried_in += amount;
+        *self.carried_from.entry(source.id.start).or_default() += amount;
+        self.carried_from.retain(|_, part| *part != 0);
+    }
+
     /// Follows a Stripe period's end as late events move it.
     pub fn move_end(&mut self, end: Time) {
         if end < self.end && self.adoption == Adoption::Written {
@@ -243,7 +257,8 @@ impl MeterPeriod {
         self.end = at.max(self.id.start);
         // With the same start the successor takes over everything, also what is still unsent.
         self.sent_for_later = if self.span().is_empty() { excess } else { excess.max(0) };
-        self.closes_at = self.closes_at.min(now);
+        // What was waiting to be carried may now be the successor's, which would carry it too.
+        (self.closes_at, self.to_carry) = (self.closes_at.min(now), 0);
         self.sent_for_later - handed_before
     }
 }

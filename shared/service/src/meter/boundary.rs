@@ -19,6 +19,20 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// A period that turns out to be unpaid bills nothing, so what was carried into it goes back.
+    pub(super) async fn return_carried_usage(&mut self) -> Result<(), Error> {
+        for index in 0..self.slots.len() {
+            let period = self.slots[index].period.clone();
+            for (start, amount) in period.carried_from.into_iter().filter(|_| !period.is_billed) {
+                if let Some(source) = self.slots.iter().position(|slot| slot.period.id.start == start) {
+                    self.carry(source, index, -amount);
+                    self.save(&[index, source], Vec::new()).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn pass_on_batches(&mut self, index: usize, former_end: Time) -> Result<(), Error> {
         let review = self.settle_stray_doubt(index).await?;
         let (end, now) = (self.slots[index].period.end, self.app.now());

@@ -52,8 +52,7 @@ impl Session<'_> {
         match open {
             Some(open) => {
                 let carried = std::mem::take(&mut slot.period.to_carry);
-                slot.period.settled += carried;
-                self.slots[open].period.carried_in += carried;
+                self.carry(index, open, carried);
             }
             None if self.expects_open_period => self.is_unfinished |= slot.period.to_carry != 0,
             // There is nowhere to carry it, so it comes back for review.
@@ -69,6 +68,11 @@ impl Session<'_> {
         }
         self.slots[index].period.is_under_review = outstanding != 0;
         self.save(&[index].into_iter().chain(open).collect::<Vec<_>>(), writes).await
+    }
+
+    pub(super) fn carry(&mut self, from: usize, into: usize, amount: i64) {
+        let [source, taker] = self.slots.get_disjoint_mut([from, into]).expect("they are two slots");
+        taker.period.carry_in(&mut source.period, amount);
     }
 
     fn difference(&self, period: &MeterPeriod, outstanding: i64, subject: String) -> Concern {

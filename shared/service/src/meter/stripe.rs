@@ -2,6 +2,7 @@
 
 use tallyhold_providers::stripe::{StripeApi, StripeMeter};
 use tallyhold_providers::{ProviderError, sha256_hex};
+use tallyhold_rules::Time;
 use tallyhold_rules::billing::Customer;
 use tallyhold_rules::meter::{self, Adoption, Batch, LAG_MS, MeterPeriod, Phase, RESEND_MS};
 use tallyhold_rules::review::ReviewKind;
@@ -13,15 +14,20 @@ use crate::reviews::Concern;
 
 impl Session<'_> {
     pub(super) async fn plan_stripe(&mut self, wanted: Span) -> Result<(), Error> {
-        let billed = meter::stripe_periods(&self.billing, self.route, wanted);
         let known: Vec<MeterPeriod> = self.known().cloned().collect();
-        for period in
+        let plan = |wanted: Span| {
+            let billed = meter::stripe_periods(&self.billing, self.route, wanted);
             meter::plan_stripe(&self.period_id(wanted.start, None), &billed, &known, wanted, self.route.grace_ms)
-        {
+        };
+        // Reaches back to the periods that must take their carried usage back.
+        let unpaid = plan(wanted).into_iter().filter(|period| !period.is_billed);
+        let start = unpaid.flat_map(|period| period.carried_from.into_keys()).fold(wanted.start, Time::min);
+        for period in plan(Span { start, ..wanted }) {
             self.expects_open_period |= period.is_billed && period.end > self.app.now();
             self.add_slot(period).await?;
         }
-        self.follow_moved_ends().await
+        self.follow_moved_ends().await?;
+        self.return_carried_usage().await
     }
 
     pub(super) async fn stripe_meter(&self) -> Result<(StripeApi, StripeMeter), Error> {
