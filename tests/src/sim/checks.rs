@@ -82,6 +82,17 @@ pub async fn marks_cover_the_meters(world: &World) -> Result<(), Violation> {
     Ok(())
 }
 
+/// What an earlier Kinde agreement was sent too much cannot be taken off a total of 0. It is netted against later
+/// usage, or reviewed when the period ends.
+pub async fn waits_for_the_periods_end(world: &World) -> Result<bool, Violation> {
+    let view = world.get(&format!("/v1/accounts/{ON_KINDE}")).await?;
+    let agreement = world.kinde.state().agreements.last().map(|it| it.id.clone()).unwrap_or_default();
+    let is_empty_though_used = |feature: &str| {
+        view["features"][feature]["used"] != 0 && world.kinde.meter_total(&agreement, feature, world.now()) == 0
+    };
+    Ok(["tokens", "clicks"].into_iter().any(is_empty_though_used))
+}
+
 /// Returns how many meters were compared.
 pub async fn converged(world: &World) -> Result<u64, Violation> {
     demand!(world.writers.have_overlapped.load(Ordering::Relaxed), false, "whether two writes to one meter overlapped");

@@ -60,6 +60,16 @@ async fn run(world: &World) -> Result<Run, Violation> {
     }
     world.stop_faults();
     providers::deliver_late(world, 1.0).await?;
+    settle_down(world).await?;
+    if checks::waits_for_the_periods_end(world).await? {
+        world.sleep(world.schedule.span_at(world.now()).end - world.now() + MINUTE).await;
+        settle_down(world).await?;
+    }
+    let meters_compared = checks::converged(world).await?;
+    Ok(world.run(meters_compared))
+}
+
+async fn settle_down(world: &World) -> Result<(), Violation> {
     for _ in 0..4 {
         for function in [Function::Sweeper, Function::Apply, Function::Reporter, Function::Nightly] {
             world.invoke(function).await;
@@ -67,8 +77,7 @@ async fn run(world: &World) -> Result<Run, Violation> {
         checks::replay_dead_events(world).await?;
         world.sleep(65 * MINUTE).await;
     }
-    let meters_compared = checks::converged(world).await?;
-    Ok(world.run(meters_compared))
+    Ok(())
 }
 
 async fn round(world: &World, is_night: bool) -> Result<(), Violation> {
