@@ -69,7 +69,7 @@ mod tests {
         (0..256).map(|mix: i64| {
             let [limit, overage, lasting, expiring] = [0, 2, 4, 6].map(|shift| mix >> shift & 3);
             let mut credits = Credits { lasting, expiring: Vec::new() };
-            credits.add(Lot(Some(Time::MAX), expiring));
+            credits.grant(Lot(Some(Time::MAX), expiring));
             (Caps { limit: Limit::Finite(limit), overage: Limit::Finite(overage) }, credits)
         })
     }
@@ -99,7 +99,7 @@ mod tests {
                 let (early, late) = (undo(&entry, 0, first), undo(&entry, first, used - first));
                 assert_eq!(early.0.overage, first.min(tally.overage));
                 assert_eq!(early.0 + late.0, tally);
-                early.1.into_iter().chain(late.1).for_each(|lot| left.add(lot));
+                early.1.into_iter().chain(late.1).for_each(|lot| left.give_back(lot));
                 assert_eq!(left, credits);
             }
         }

@@ -14,7 +14,7 @@ pub struct Lot(pub Option<Time>, pub i64);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Credits {
-    /// Below zero when a pack that was already used is taken back. There are then no expiring lots.
+    /// Below zero when a pack that was already used is taken back.
     #[serde(skip_serializing_if = "is_default")]
     pub lasting: i64,
     /// Soonest to expire first.
@@ -31,20 +31,21 @@ impl Credits {
         self.expiring.len() < MAX_EXPIRING_LOTS || self.expiring.iter().any(|(at, _)| *at == expires_at)
     }
 
-    /// Adds a lot, or takes back lasting credits. A debt is paid from expiring lots at once, or a lot that had
-    /// covered it would expire whole and the debt would be collected twice.
-    pub fn add(&mut self, Lot(expires_at, amount): Lot) {
-        match expires_at.map(|at| (at, self.expiring.binary_search_by_key(&at, |(at, _)| *at))) {
-            None => self.lasting += amount,
-            Some((_, Ok(index))) => self.expiring[index].1 += amount,
-            Some((at, Err(index))) => self.expiring.insert(index, (at, amount)),
+    /// Adds a grant, which first pays off any debt.
+    pub fn grant(&mut self, Lot(expires_at, amount): Lot) {
+        let debt_paid = self.pay_debt(amount);
+        self.give_back(Lot(expires_at, amount - debt_paid));
+    }
+
+    pub fn give_back(&mut self, Lot(expires_at, amount): Lot) {
+        let Some(expires_at) = expires_at.filter(|_| amount > 0) else {
+            self.lasting += amount;
+            return;
+        };
+        match self.expiring.binary_search_by_key(&expires_at, |(at, _)| *at) {
+            Ok(index) => self.expiring[index].1 += amount,
+            Err(index) => self.expiring.insert(index, (expires_at, amount)),
         }
-        for (_, left) in &mut self.expiring {
-            let paid = (-self.lasting).clamp(0, *left);
-            *left -= paid;
-            self.lasting += paid;
-        }
-        self.expiring.retain(|(_, left)| *left > 0);
     }
 
     /// Takes up to `wanted`, soonest to expire first, and says where it came from.
@@ -67,13 +68,21 @@ impl Credits {
         taken
     }
 
-    /// The next lot whose time has come.
-    pub fn due(&self, now: Time) -> Option<(Time, i64)> {
-        self.expiring.first().copied().filter(|(expires_at, _)| *expires_at <= now)
+    /// When the soonest lot expired, if its time has come.
+    pub fn due(&self, now: Time) -> Option<Time> {
+        self.expiring.first().map(|(expires_at, _)| *expires_at).filter(|expires_at| *expires_at <= now)
     }
 
-    /// The balance without what has expired by `now`.
-    pub fn total_at(&self, now: Time) -> i64 {
-        self.total() - self.expiring.iter().filter(|(at, _)| *at <= now).map(|(_, amount)| amount).sum::<i64>()
+    /// Ends the soonest lot and returns what is lost. What covered a debt pays it, or the debt would be collected
+    /// twice.
+    pub fn expire_next(&mut self) -> i64 {
+        let (_, amount) = self.expiring.remove(0);
+        amount - self.pay_debt(amount)
+    }
+
+    fn pay_debt(&mut self, at_most: i64) -> i64 {
+        let paid = (-self.lasting).clamp(0, at_most);
+        self.lasting += paid;
+        paid
     }
 }

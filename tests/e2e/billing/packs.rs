@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tallyhold_tests::client::assert_has;
-use tallyhold_tests::stack::Stack;
+use tallyhold_tests::stack::{Stack, time};
 
 use super::case::{CATALOG, Case, Row, credits, in_every_order, replay, t, with};
 
@@ -131,16 +131,39 @@ async fn a_debt_blocks_no_allowance_and_is_netted_against_the_next_pack() {
     assert_has(&case.tokens().await, json!({"credits": 700, "available": 800}));
 }
 
+const GIFT_EXPIRY: &str = "2027-01-20T00:00:00Z";
+
+async fn spent_pack_and_gift(stack: &Stack) -> Case<'_> {
+    let case = Case::new(stack);
+    stack.receive(&case.bought("small", 0)).await;
+    case.spend("job", 510).await;
+    let gift = json!({"feature": "tokens", "amount": 600, "expires_at": GIFT_EXPIRY});
+    stack.put(&case.path("/grants/gift"), gift).await.is(201);
+    case
+}
+
 #[tokio::test]
 async fn a_debt_is_collected_once_though_the_credits_that_paid_it_would_have_expired() {
     let stack = Stack::start(CATALOG).await;
-    let case = Case::new(&stack);
-    stack.receive(&case.bought("small", 0)).await;
-    case.spend("job", 510).await;
-    let gift = json!({"feature": "tokens", "amount": 600, "expires_at": "2027-01-20T00:00:00Z"});
-    stack.put(&case.path("/grants/gift"), gift).await.is(201);
+    let case = spent_pack_and_gift(&stack).await;
     stack.receive(&refunded(&case, 10_000, 10)).await;
     assert_has(&case.view().await, credits(100));
-    stack.clock.set(tallyhold_tests::stack::time("2027-01-21T00:00:00Z"));
+    stack.clock.set(time(GIFT_EXPIRY));
     assert_has(&case.view().await, credits(0));
+    let entries = stack.list(&case.path("/ledger")).await;
+    assert_eq!(entries.iter().map(|entry| entry["credits"].as_i64().unwrap()).sum::<i64>(), 0);
+}
+
+#[tokio::test]
+async fn a_dispute_that_is_won_leaves_a_gift_to_expire_in_either_order() {
+    for statuses in [[("needs_response", 10), ("won", 20)], [("won", 20), ("needs_response", 10)]] {
+        let stack = Stack::start(CATALOG).await;
+        let case = spent_pack_and_gift(&stack).await;
+        for (status, seconds) in statuses {
+            stack.receive(&dispute(&case, status, seconds)).await;
+        }
+        assert_has(&case.view().await, credits(600));
+        stack.clock.set(time(GIFT_EXPIRY));
+        assert_has(&case.view().await, credits(0));
+    }
 }

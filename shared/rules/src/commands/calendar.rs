@@ -21,14 +21,16 @@ pub(super) fn catch_up(books: &mut Books, context: Context<'_>, most_expiries: u
         enter(books, next, context)?;
     }
     for _ in 0..most_expiries {
-        let Some((feature, (expires_at, amount))) = next_expiry(books, context.now) else { return Ok(true) };
-        books.account.balance_mut(&feature).credits.expiring.remove(0);
-        record_expiry(books, &feature, expires_at, amount, context)?;
+        let Some((feature, expires_at)) = next_expiry(books, context.now) else { return Ok(true) };
+        let lost = books.account.balance_mut(&feature).credits.expire_next();
+        if lost > 0 {
+            record_expiry(books, &feature, expires_at, lost, context)?;
+        }
     }
     Ok(next_expiry(books, context.now).is_none())
 }
 
-fn next_expiry(books: &Books, now: Time) -> Option<(String, (Time, i64))> {
+fn next_expiry(books: &Books, now: Time) -> Option<(String, Time)> {
     books.account.gated.iter().find_map(|(feature, balance)| Some((feature.clone(), balance.credits.due(now)?)))
 }
 

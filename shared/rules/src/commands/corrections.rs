@@ -66,7 +66,7 @@ fn give_back(books: &mut Books, feature: &str, lots: Vec<Lot>, context: Context<
     for lot in lots {
         match lot {
             Lot(Some(expires_at), amount) if expires_at <= context.now => expired += amount,
-            lot => books.account.balance_mut(feature).credits.add(lot),
+            lot => books.account.balance_mut(feature).credits.give_back(lot),
         }
     }
     if expired > 0 {

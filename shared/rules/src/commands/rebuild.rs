@@ -6,7 +6,6 @@ use super::posting;
 use crate::Time;
 use crate::books::{Books, Stop};
 use crate::counters::Tally;
-use crate::credits::Lot;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rebuild {
@@ -60,7 +59,7 @@ pub(super) fn rebuild(books: &mut Books, rebuild: &Rebuild) -> Result<(), Stop> 
                 posting::mark(books, feature, *cycle_start);
             }
             Repair::Held { feature, change } => books.account.balance_mut(feature).held += change,
-            Repair::Credits { feature, change } => books.account.balance_mut(feature).credits.add(Lot(None, *change)),
+            Repair::Credits { feature, change } => books.account.balance_mut(feature).credits.lasting += change,
             Repair::Sequence { through } => books.account.seq = books.account.seq.max(*through),
         }
     }

@@ -72,7 +72,7 @@ pub(super) fn grant(books: &mut Books, request: &Grant, context: Context<'_>) ->
             }
         }
         let lot = Lot(request.expires_at, amount);
-        credits.add(lot);
+        credits.grant(lot);
         let entry = credit_entry(books, id.clone(), feature, amount, request.reason.clone(), context)?;
         let entry = posting::append(books, Entry { lots: vec![lot], ..entry });
         posting::claim(books, &entry, context);
@@ -84,7 +84,7 @@ pub(super) fn change_pack(books: &mut Books, change: &PackChange, context: Conte
     let PackChange { session, pack, feature, granted, taken_back, customer } = change;
     settings::add_customers(books, customer.iter());
     let mut post = |id: Option<EntryId>, credits: i64, reason: String| {
-        books.account.balance_mut(feature).credits.add(Lot(None, credits));
+        books.account.balance_mut(feature).credits.lasting += credits;
         let id = id.unwrap_or_else(|| EntryId::numbered(EntryKind::TakeBack, books.account.seq + 1));
         let entry = credit_entry(books, id, feature, credits, Some(reason), context)?;
         Ok::<_, Stop>(posting::append(books, entry))
