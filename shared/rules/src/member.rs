@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Plan;
-use crate::{AccountId, Limit, MemberId, Time};
+use crate::{AccountId, Limit, MemberId, Ticket, Time};
 
 /// An item of its own, so that a team's size costs a request nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,11 +17,14 @@ pub struct Member {
     pub held: BTreeMap<String, i64>,
     /// Gated usage by cycle start. Ended cycles limit nothing, so they are dropped.
     pub used: BTreeMap<Time, BTreeMap<String, i64>>,
+    /// The latest requests that changed `limits`, newest first, so that none is applied twice.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Ticket>,
 }
 
 impl Member {
     pub fn new(account: AccountId, id: MemberId) -> Member {
-        Member { account, id, limits: BTreeMap::new(), held: BTreeMap::new(), used: BTreeMap::new() }
+        Member { account, id, limits: BTreeMap::new(), held: BTreeMap::new(), used: BTreeMap::new(), edits: Vec::new() }
     }
 
     pub fn limit(&self, plan: &Plan, feature: &str) -> Limit {

@@ -15,6 +15,7 @@ use crate::{CustomerRef, Limit, MemberId, Provider, Refusal, Time};
 
 /// Links live on the account item, which has to stay small.
 const MAX_CUSTOMERS: usize = 20;
+const MEMBER_EDITS: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -104,11 +105,13 @@ pub(super) fn patch(books: &mut Books, patch: &Patch, context: Context<'_>) -> R
 }
 
 pub(super) fn patch_member(books: &mut Books, patch: &PatchMember, context: Context<'_>) -> Result<(), Stop> {
-    let before = books.member(&patch.member)?.limits;
-    let mut limits = before.clone();
+    let before = books.member(&patch.member)?;
+    let mut limits = before.limits.clone();
     merge(&mut limits, &patch.limits, &[Gated, Counted], context)?;
-    if limits != before {
-        books.member_mut(&patch.member)?.limits = limits;
+    if limits != before.limits && !before.edits.contains(&context.ticket) {
+        let member = books.member_mut(&patch.member)?;
+        member.limits = limits;
+        member.edits = [context.ticket].into_iter().chain(before.edits).take(MEMBER_EDITS).collect();
     }
     Ok(())
 }
@@ -171,4 +174,25 @@ fn merge(
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::account::Account;
+    use crate::{Catalog, Ticket};
+
+    #[test]
+    fn a_member_patch_that_is_decided_again_does_not_undo_a_later_one() {
+        let catalog = "default_plan = 'free'\nfeatures.tokens.kind = 'gated'\n[plans.free]";
+        let (catalog, member) = (&Catalog::parse("test", catalog).unwrap(), "ann".parse::<MemberId>().unwrap());
+        let mut books = Books::new(Account::new("acme".parse().unwrap(), Time::MIN));
+        books.members.insert(member.clone(), None);
+        for (ticket, limit) in [(1, 1_000), (2, 10), (1, 1_000)] {
+            let limits = Change::Set([("tokens".into(), Some(Limit::Finite(limit)))].into());
+            let context = Context { catalog, now: Time::MIN, ticket: Ticket(ticket), shard: 0 };
+            patch_member(&mut books, &PatchMember { member: member.clone(), limits }, context).unwrap();
+        }
+        assert_eq!(books.member(&member).unwrap().limits["tokens"], Limit::Finite(10));
+    }
 }
