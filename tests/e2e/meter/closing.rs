@@ -1,6 +1,7 @@
 //! What a closed period can no longer take.
 
 use serde_json::json;
+use tallyhold_sandbox::dynamo::Mishap;
 
 use super::rig::*;
 
@@ -91,11 +92,35 @@ async fn a_period_that_opens_again_takes_its_late_usage_itself() {
 }
 
 #[tokio::test]
-async fn usage_carried_into_a_period_that_was_never_paid_comes_back_for_review() {
-    let rig = with_late_usage(Stripe, CARRY).await;
-    assert_eq!(rig.meters(), [20, 15]);
+async fn usage_carried_into_a_period_that_was_never_paid_comes_back_for_review_wherever_the_reporter_dies() {
+    for write in 0.. {
+        let rig = with_late_usage(Stripe, CARRY).await;
+        assert_eq!(rig.meters(), [20, 15]);
+        rig.tell(&rig.subscription("acme", time(START)).with_status("canceled"), time(START) + DAY).await;
+        rig.dynamo.plan(Some((write, Mishap::Death)));
+        let doomed = rig.instance();
+        tokio::select! { _ = doomed.report(soon()) => {}, () = rig.dynamo.death() => {} }
+        let has_lived = rig.dynamo.plan(None);
+        rig.advance(2 * MINUTE);
+        rig.report().await;
+        assert_eq!(rig.meters(), [20, 0], "death at write {write}");
+        rig.review("late_usage", "10 were not billed").await;
+        if has_lived {
+            break;
+        }
+    }
+}
+
+#[tokio::test]
+async fn what_a_closed_period_was_sent_after_an_unheard_cancellation_is_not_reviewed() {
+    let rig = Rig::start(Stripe, "").await;
+    rig.bill(20).await;
+    rig.pass_closing();
+    rig.bill(5).await;
+    rig.clock.set(time(RENEWAL) + 29 * DAY);
     rig.tell(&rig.subscription("acme", time(START)).with_status("canceled"), time(START) + DAY).await;
     rig.report().await;
-    assert_eq!(rig.meters(), [20, 0]);
-    rig.review("late_usage", "10 were not billed").await;
+    rig.nightly().await;
+    rig.assert_no_review().await;
+    assert_has(&rig.prove().await, json!({"verdict": "match", "provider": 5}));
 }

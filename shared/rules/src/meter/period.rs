@@ -63,7 +63,8 @@ pub struct MeterPeriod {
     pub adoption: Adoption,
     pub baseline: i64,
     pub carried_in: i64,
-    /// The parts of `carried_in`, by the start of the period that each came from.
+    /// The parts of `carried_in`, by the start of the period that each came from. One that went back stays as 0, so
+    /// that its period is still looked at.
     #[serde(default)]
     pub carried_from: BTreeMap<Time, i64>,
     /// What an earlier agreement was sent of this period's usage.
@@ -83,6 +84,9 @@ pub struct MeterPeriod {
     pub last_error: Option<String>,
     /// What was carried out or dismissed after closing.
     pub settled: i64,
+    /// What it was sent before it turned out to have no subscription, which no invoice takes.
+    #[serde(default)]
+    pub uninvoiced: i64,
     /// What a person has asked to carry into the open period.
     pub to_carry: i64,
     /// Counts its resolved reviews, so that the next difference gets a new one.
@@ -123,6 +127,7 @@ impl MeterPeriod {
             suspicion: None,
             last_error: None,
             settled: 0,
+            uninvoiced: 0,
             to_carry: 0,
             reviews: 0,
             is_under_review: false,
@@ -159,7 +164,8 @@ impl MeterPeriod {
 
     /// Below zero when more was carried out of an over-billed period than this one has used.
     fn owed(&self, usage: i64) -> i64 {
-        usage - self.sent_earlier + self.sent_for_later + self.carried_in + self.baseline - self.settled
+        let held_anyway = self.baseline + if self.is_billed { 0 } else { self.uninvoiced };
+        usage - self.sent_earlier + self.sent_for_later + self.carried_in + held_anyway - self.settled
     }
 
     /// What a closed meter lacks and nobody has dealt with yet; below zero when it holds too much.
@@ -200,7 +206,6 @@ impl MeterPeriod {
         source.settled += amount;
         self.carried_in += amount;
         *self.carried_from.entry(source.id.start).or_default() += amount;
-        self.carried_from.retain(|_, part| *part != 0);
     }
 
     /// Follows a Stripe period's end as late events move it.

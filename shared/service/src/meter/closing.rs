@@ -42,6 +42,10 @@ impl Session<'_> {
         } else if !self.settle_by_totals(index).await? {
             return Ok(());
         }
+        if self.has_no_subscription(index).await? {
+            let period = &mut self.slots[index].period;
+            period.uninvoiced = period.sent - period.baseline;
+        }
         let now = self.app.now();
         let is_open = |at: &usize| self.phase(*at) == Phase::Open && self.slots[*at].period.usage_span().contains(now);
         let open = (0..self.slots.len()).find(is_open);
@@ -70,9 +74,19 @@ impl Session<'_> {
         self.save(&[index].into_iter().chain(open).collect::<Vec<_>>(), writes).await
     }
 
+    /// An unpaid period may still be invoiced, if its subscription went to another account.
+    async fn has_no_subscription(&self, index: usize) -> Result<bool, Error> {
+        let period = &self.slots[index].period;
+        let mut terms =
+            self.billing.subscriptions.values().filter(|it| it.customer == *self.customer).flat_map(|it| &it.terms);
+        Ok(!period.is_billed && !terms.any(|term| term.span.overlaps(period.span())) && !self.is_shared().await?)
+    }
+
     pub(super) fn carry(&mut self, from: usize, into: usize, amount: i64) {
-        let [source, taker] = self.slots.get_disjoint_mut([from, into]).expect("they are two slots");
-        taker.period.carry_in(&mut source.period, amount);
+        if amount != 0 {
+            let [source, taker] = self.slots.get_disjoint_mut([from, into]).expect("they are two slots");
+            taker.period.carry_in(&mut source.period, amount);
+        }
     }
 
     fn difference(&self, period: &MeterPeriod, outstanding: i64, subject: String) -> Concern {
