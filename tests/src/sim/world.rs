@@ -27,6 +27,7 @@ use crate::stack::{TestSecrets, time};
 const INSTANCES: usize = 5;
 const MAX_SKEW_MS: i64 = 2_000;
 const MAX_RESENDS: usize = 200;
+const LATE_TRY_MS: i64 = 30_000;
 
 const CATALOG: &str = r#"
 default_plan = "free"
@@ -230,6 +231,7 @@ impl World {
             let (body, signature) = message();
             match self.at_risk(150, self.instance().send(method, path, &signature, body)).await {
                 Some((500, problem)) => return Err(format!("{method} {path} answered {problem}")),
+                Some((402, _)) if self.has_a_late_try(path) => self.sleep(LATE_TRY_MS).await,
                 Some((status, answer)) if status != 503 => {
                     (self.now().millis(), status, answer.to_string()).hash(&mut *self.trace.borrow_mut());
                     return Ok((status, answer));
@@ -238,6 +240,12 @@ impl World {
             }
         }
         Err(format!("{method} {path} never got an answer"))
+    }
+
+    /// A refusal writes nothing, so it cannot stop an unanswered try that is still on its way to the waiting line.
+    /// It is final only once that try has landed or lapsed.
+    fn has_a_late_try(&self, path: &str) -> bool {
+        path.split('/').nth(5).is_some_and(|key| self.dynamo.take_stalled_put(&format!(":{key}\"")))
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Violation> {

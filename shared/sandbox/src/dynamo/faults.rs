@@ -79,6 +79,8 @@ pub(super) struct State {
     pub faults: Faults,
     pub planned: Option<(usize, Mishap)>,
     pub stats: Stats,
+    /// The bodies of the puts that were held up on their way.
+    pub stalled_puts: Vec<String>,
     random: fastrand::Rng,
     locked: BTreeSet<ItemId>,
     spent: (Instant, BTreeMap<String, u32>),
@@ -87,11 +89,12 @@ pub(super) struct State {
 
 impl State {
     pub fn new(seed: u64) -> State {
-        let (faults, planned, stats, locked, past_answers) = Default::default();
+        let (faults, planned, stats, stalled_puts, locked, past_answers) = Default::default();
         State {
             faults,
             planned,
             stats,
+            stalled_puts,
             random: fastrand::Rng::with_seed(seed),
             locked,
             spent: (Instant::now(), BTreeMap::new()),
@@ -167,6 +170,9 @@ impl Dynamo {
             *state.stats.calls.entry(operation.into()).or_default() += 1;
             state.stats.writes += u64::from(is_write);
             let stall_ms = if state.happens(state.faults.stall) { state.random.f64() * 6_000.0 } else { 0.0 };
+            if stall_ms > 0.0 && operation == "PutItem" {
+                state.stalled_puts.push(String::from_utf8_lossy(body).into());
+            }
             (state.faults, state.mishap(is_write), stall_ms)
         };
         wait(stall_ms).await;

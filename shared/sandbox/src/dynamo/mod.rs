@@ -92,6 +92,11 @@ impl Dynamo {
         std::mem::take(&mut lock(&self.state).stats)
     }
 
+    /// Whether a put that holds `text` was held up on its way, since this was last asked.
+    pub fn take_stalled_put(&self, text: &str) -> bool {
+        lock(&self.state).stalled_puts.extract_if(.., |body| body.contains(text)).count() > 0
+    }
+
     /// Calls the emulator directly, as an operator with the AWS console would.
     pub fn call(&self, operation: &str, request: &serde_json::Value) -> serde_json::Value {
         let (status, body) = dispatch::dispatch(&self.database, operation, request.to_string().as_bytes());
