@@ -129,3 +129,18 @@ async fn a_new_agreement_during_a_late_rollover_has_late_usage_carried_once() {
     }
     assert_eq!(rig.meter(), 2);
 }
+
+#[tokio::test]
+async fn a_total_read_at_the_rollover_is_not_taken_for_a_loss() {
+    let rig = Rig::start(Kinde, CARRY).await;
+    rig.bill(500).await;
+    rig.clock.set(time(RENEWAL) - SECOND);
+    // What a read that reaches Kinde a second later would show.
+    rig.move_meter(-500);
+    assert_has(&rig.prove().await, json!({"verdict": "pending", "provider": null}));
+    rig.advance(HOUR);
+    rig.recheck().await;
+    rig.bill(5).await;
+    assert_eq!(rig.meter(), 5);
+    rig.assert_no_review().await;
+}

@@ -126,7 +126,13 @@ impl Session<'_> {
     pub(super) async fn kinde_total(&self, period: &MeterPeriod) -> Result<i64, Error> {
         let agreement =
             period.id.agreement.as_ref().ok_or_else(|| Error::Internal("the period has no agreement".into()))?;
-        self.app.kinde(self.catalog, |api| async move { api.total(agreement, &self.route.name).await }).await
+        let total =
+            self.app.kinde(self.catalog, |api| async move { api.total(agreement, &self.route.name).await }).await?;
+        // A read cannot name its period either. The next one's 0 would look like a loss, and be billed again.
+        match period.phase(self.app.now()) {
+            Phase::Open => Ok(total),
+            _ => Err(ProviderError::RateLimited { wait: Some(Default::default()) }.into()),
+        }
     }
 
     pub(super) async fn push_kinde(&mut self, index: usize) -> Result<bool, Error> {

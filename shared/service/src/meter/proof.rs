@@ -23,6 +23,10 @@ impl Session<'_> {
                     if !self.judge_unreadable_past(index, &mut evidence) {
                         continue;
                     }
+                } else if self.route.provider == Provider::Kinde && self.phase(index) != Phase::Open {
+                    // So near the rollover, Kinde might answer for the next period.
+                    evidence.verdict = Verdict::Pending;
+                    self.slots[index].period.recheck_at = Some(self.app.now() + RECHECK_MS);
                 } else if let Err(error) = self.compare_and_repair(index, &mut evidence).await {
                     let Error::Provider(cause) = &error else { return Err(error) };
                     evidence.error = Some(cause.to_string());
