@@ -4,7 +4,7 @@ use tallyhold_tests::sim::simulate;
 
 #[test]
 fn the_promises_hold_under_faults() {
-    for seed in 1..4 {
+    for seed in 1..9 {
         assert!(simulate(seed).unwrap_or_else(|failure| panic!("seed {seed}: {}", failure.violation)).operations > 500);
     }
 }

@@ -117,6 +117,7 @@ fn take_peak_mb() -> Option<f64> {
 
 /// On the real clock, with no modelled latency.
 pub async fn of_reconciling() {
+    const RUNS: usize = 7;
     for entries in [10_000, 100_000] {
         let rig = Rig::new().await;
         rig.dynamo.set_faults(Faults::default());
@@ -124,11 +125,18 @@ pub async fn of_reconciling() {
         for first in (0..entries).step_by(1_000) {
             caller.count("one", first..first + 1_000).await;
         }
-        let (before, started) = (take_peak_mb().and_then(|_| take_peak_mb()), std::time::Instant::now());
-        let (status, answer) = caller.call("POST", "admin/accounts/one/reconcile", json!({})).await;
-        assert_eq!((status, &answer["counters_rebuilt"]), (200, &json!([])));
+        let (before, mut times) = (take_peak_mb().and_then(|_| take_peak_mb()), Vec::new());
+        for _ in 0..RUNS {
+            rig.dynamo.take_stats();
+            let started = std::time::Instant::now();
+            let (status, answer) = caller.call("POST", "admin/accounts/one/reconcile", json!({})).await;
+            assert_eq!((status, &answer["counters_rebuilt"]), (200, &json!([])));
+            times.push(started.elapsed());
+        }
+        times.sort();
         let growth =
             take_peak_mb().zip(before).map_or("unknown".into(), |(peak, before)| format!("{:.1} MB", peak - before));
-        println!("  {entries} entries: {:.2?}, peak memory grew by {growth}", started.elapsed());
+        let calls = rig.dynamo.take_stats().total_calls();
+        println!("  {entries} entries: median {:.2?}, {calls} calls, peak memory grew by {growth}", times[RUNS / 2]);
     }
 }
