@@ -131,12 +131,15 @@ pub async fn of_reconciling() {
             let started = std::time::Instant::now();
             let (status, answer) = caller.call("POST", "admin/accounts/one/reconcile", json!({})).await;
             assert_eq!((status, &answer["counters_rebuilt"]), (200, &json!([])));
-            times.push(started.elapsed());
+            times.push((started.elapsed(), rig.dynamo.take_stats()));
         }
-        times.sort();
+        times.sort_by_key(|(time, _)| *time);
         let growth =
             take_peak_mb().zip(before).map_or("unknown".into(), |(peak, before)| format!("{:.1} MB", peak - before));
-        let calls = rig.dynamo.take_stats().total_calls();
-        println!("  {entries} entries: median {:.2?}, {calls} calls, peak memory grew by {growth}", times[RUNS / 2]);
+        let (time, stats) = &times[RUNS / 2];
+        let (own, calls) = (*time - stats.emulator_time, stats.total_calls());
+        println!(
+            "  {entries} entries: {time:.2?}, {own:.2?} outside the emulator, {calls} calls, peak memory grew by {growth}"
+        );
     }
 }

@@ -65,6 +65,8 @@ pub struct Stats {
     pub read_units: f64,
     pub write_units: f64,
     pub conflicts: u64,
+    /// Real time spent in the emulator on calls that were not metered.
+    pub emulator_time: Duration,
 }
 
 impl Stats {
@@ -195,7 +197,9 @@ impl Dynamo {
 
     fn forward(&self, operation: &str, body: &[u8], faults: Faults, refused_units: f64) -> Answer {
         if !faults.is_metered {
-            return dispatch(&self.database, operation, body);
+            let (started, answer) = (std::time::Instant::now(), dispatch(&self.database, operation, body));
+            lock(&self.state).stats.emulator_time += started.elapsed();
+            return answer;
         }
         let answer =
             dispatch(&self.database, operation, &[br#"{"ReturnConsumedCapacity":"TOTAL","#, &body[1..]].concat());
