@@ -124,3 +124,17 @@ async fn what_a_closed_period_was_sent_after_an_unheard_cancellation_is_not_revi
     rig.assert_no_review().await;
     assert_has(&rig.prove().await, json!({"verdict": "match", "provider": 5}));
 }
+
+#[tokio::test]
+async fn a_cancellation_heard_of_two_cycles_late_withdraws_the_review_of_usage_after_it() {
+    let rig = Rig::start(Stripe, "").await;
+    rig.bill(20).await;
+    rig.pass_closing();
+    rig.click_at(10, time(START) + 2 * DAY).await;
+    rig.report().await;
+    rig.review("late_usage", "10 were not billed").await;
+    rig.clock.set(time(RENEWAL) + 29 * DAY);
+    rig.tell(&rig.subscription("acme", time(START)).with_status("canceled"), time(START) + DAY).await;
+    rig.report().await;
+    rig.assert_no_review().await;
+}

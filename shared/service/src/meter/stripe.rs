@@ -19,9 +19,15 @@ impl Session<'_> {
             let billed = meter::stripe_periods(&self.billing, self.route, wanted);
             meter::plan_stripe(&self.period_id(wanted.start, None), &billed, &known, wanted, self.route.grace_ms)
         };
-        // Reaches back to the periods that must take their carried usage back.
-        let unpaid = plan(wanted).into_iter().filter(|period| !period.is_billed);
-        let start = unpaid.flat_map(|period| period.carried_from.into_keys()).fold(wanted.start, Time::min);
+        // Reaches back to a period that a late event has cut short, and to those that must take carried usage back.
+        let terms = || self.billing.subscriptions.values().flat_map(|it| &it.terms);
+        let is_cut_short = |old: &&MeterPeriod| {
+            terms().any(|term| old.span().contains(term.span.end))
+                && plan(old.span()).iter().any(|new| new.id == old.id && new.usage_span() != old.usage_span())
+        };
+        let start = known.iter().filter(is_cut_short).map(|period| period.id.start).fold(wanted.start, Time::min);
+        let unpaid = plan(Span { start, ..wanted }).into_iter().filter(|period| !period.is_billed);
+        let start = unpaid.flat_map(|period| period.carried_from.into_keys()).fold(start, Time::min);
         for period in plan(Span { start, ..wanted }) {
             self.expects_open_period |= period.is_billed && period.end > self.app.now();
             self.add_slot(period).await?;
