@@ -115,9 +115,10 @@ fn take_peak_mb() -> Option<f64> {
     std::fs::write("/proc/self/clear_refs", "5").ok().and(peak)
 }
 
-/// On the real clock, with no modelled latency.
+/// On the real clock, with no modelled latency. The sizes take turns, so that both meet the same heap and machine.
 pub async fn of_reconciling() {
     const RUNS: usize = 7;
+    let mut tables = Vec::new();
     for entries in [10_000, 100_000] {
         let rig = Rig::new().await;
         rig.dynamo.set_faults(Faults::default());
@@ -125,18 +126,23 @@ pub async fn of_reconciling() {
         for first in (0..entries).step_by(1_000) {
             caller.count("one", first..first + 1_000).await;
         }
-        let (before, mut times) = (take_peak_mb().and_then(|_| take_peak_mb()), Vec::new());
-        for _ in 0..RUNS {
+        tables.push((entries, rig, caller, Vec::new()));
+    }
+    for _ in 0..RUNS {
+        for (_, rig, caller, runs) in &mut tables {
             rig.dynamo.take_stats();
-            let started = std::time::Instant::now();
+            let (before, started) = (take_peak_mb().and_then(|_| take_peak_mb()), std::time::Instant::now());
             let (status, answer) = caller.call("POST", "admin/accounts/one/reconcile", json!({})).await;
             assert_eq!((status, &answer["counters_rebuilt"]), (200, &json!([])));
-            times.push((started.elapsed(), rig.dynamo.take_stats()));
+            let (time, growth) = (started.elapsed(), take_peak_mb().zip(before).map(|(peak, before)| peak - before));
+            runs.push((time, rig.dynamo.take_stats(), growth));
         }
-        times.sort_by_key(|(time, _)| *time);
-        let growth =
-            take_peak_mb().zip(before).map_or("unknown".into(), |(peak, before)| format!("{:.1} MB", peak - before));
-        let (time, stats) = &times[RUNS / 2];
+    }
+    for (entries, _, _, mut runs) in tables {
+        runs.sort_by_key(|(time, ..)| *time);
+        let growth = runs.iter().filter_map(|(.., growth)| *growth).reduce(f64::max);
+        let growth = growth.map_or("unknown".into(), |growth| format!("{growth:.1} MB"));
+        let (time, stats, _) = &runs[RUNS / 2];
         let (own, calls) = (*time - stats.emulator_time, stats.total_calls());
         println!(
             "  {entries} entries: {time:.2?}, {own:.2?} outside the emulator, {calls} calls, peak memory grew by {growth}"
