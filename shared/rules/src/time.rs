@@ -11,6 +11,8 @@ pub const SECOND: i64 = 1_000;
 pub const MINUTE: i64 = 60 * SECOND;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
+/// Between sound clocks.
+pub const CLOCK_SKEW_MS: i64 = 5 * SECOND;
 
 /// Milliseconds since 1970. Adding or subtracting an integer moves it by that many milliseconds.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -54,6 +54,10 @@ impl LoadedBooks {
         LoadedBooks { books: Books::new(account), account_item, versions: BTreeMap::new() }
     }
 
+    pub(crate) fn with(mut self, needs: &[Need], rows: &Rows) -> Result<LoadedBooks, StoreError> {
+        self.take_in(needs, rows).map(|()| self)
+    }
+
     pub(crate) fn keys(account: &AccountId, needs: &[Need]) -> Vec<ItemKey> {
         // Counters come before holds and claims, so a snapshot in parts never sees a key's effect and misses the key.
         [AccountItem::key_of(account)].into_iter().chain(needs.iter().rev().map(|need| key_of(account, need))).collect()
@@ -166,9 +170,7 @@ impl Store {
         if needs.len() <= MAX_GUESSED {
             LoadedBooks::keys(id, needs).iter().filter_map(|key| rows.get(key)).for_each(|row| self.remember(row));
         }
-        let mut loaded = LoadedBooks::of(account_item, account);
-        loaded.take_in(needs, rows)?;
-        Ok(loaded)
+        LoadedBooks::of(account_item, account).with(needs, rows)
     }
 
     /// Answers a question about the books, loading what it reaches for.

@@ -1,6 +1,7 @@
 //! A running total: one conditional update of the hold, and nothing else.
 
 use std::collections::HashMap;
+use tallyhold_rules::time::CLOCK_SKEW_MS;
 
 use aws_sdk_dynamodb::operation::update_item::UpdateItemError;
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
@@ -16,8 +17,6 @@ use crate::{CommitError, Record, Store, StoreError};
 
 /// The request id of the request that charges wait for. It is outside the version, and any put of the hold drops it.
 const PAUSED_BY: &str = "paused_by";
-/// Between sound clocks.
-const CLOCK_SKEW_MS: i64 = 5_000;
 
 pub enum Charged {
     /// The hold as it now is. One that has ended took no charge.

@@ -1,5 +1,6 @@
 //! The work index: sparse, sharded, and ordered by due time.
 
+use crate::items::partitions;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -62,7 +63,7 @@ impl WorkQueue {
     }
 
     fn partitions(self) -> Vec<String> {
-        (0..self.shards()).map(|shard| self.partition(shard)).collect()
+        partitions(&self.to_string(), self.shards())
     }
 
     pub(crate) fn has(self, partition: &str) -> bool {

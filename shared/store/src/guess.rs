@@ -45,8 +45,7 @@ impl Store {
             };
         }
         let (item, account) = self.account_among(id, &[], &mut rows.clone()).await.ok()??;
-        let mut guess = LoadedBooks::of(item, account);
-        guess.take_in(needs, &rows).ok().map(|()| guess)
+        LoadedBooks::of(item, account).with(needs, &rows).ok()
     }
 }
 

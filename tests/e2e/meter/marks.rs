@@ -114,3 +114,29 @@ async fn a_counter_that_never_rests_is_no_backlog() {
         assert_eq!(rig.total("acme", feature, rig.now()), 11);
     }
 }
+
+#[tokio::test]
+async fn a_mishap_as_a_busy_mark_is_dated_anew_loses_nothing() {
+    for (feature, item) in [("tokens", "account#acme"), ("clicks", "marks#acme")] {
+        for mishap in [Mishap::Conflict, Mishap::LostReply, Mishap::Death] {
+            let rig = Rig::start(Stripe, "").await;
+            send(&rig, &[event("acme", feature, "first", 1)]).await;
+            rig.advance(3 * MINUTE);
+            let mut stop = rig.dynamo.trap("PutItem", "meters#", Effect::Wait);
+            let meanwhile = async {
+                stop.sprung().await;
+                send(&rig, &[event("acme", feature, "second", 10)]).await;
+                let dating = rig.dynamo.trap("PutItem", item, Effect::Suffer(mishap));
+                drop(stop);
+                dating
+            };
+            let visit = async {
+                tokio::select! { _ = rig.report() => {}, () = rig.dynamo.death() => {} }
+            };
+            let ((), mut dating) = futures::join!(visit, meanwhile);
+            assert!(dating.has_sprung(), "{feature} {mishap:?}");
+            let done = [rig.report().await.done, rig.report().await.done];
+            assert_eq!((done, rig.total("acme", feature, rig.now())), ([1, 0], 11), "{feature} {mishap:?}");
+        }
+    }
+}

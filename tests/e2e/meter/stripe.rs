@@ -147,6 +147,23 @@ async fn a_cancellation_heard_of_late_bills_exactly_the_usage_before_it() {
 }
 
 #[tokio::test]
+async fn a_batch_that_is_dropped_in_the_minute_of_a_cancellation_is_missed() {
+    let rig = Rig::start(Stripe, "").await;
+    rig.bill(100).await;
+    rig.advance(HOUR + 90 * SECOND);
+    let ended = time(START) + HOUR + 20 * SECOND;
+    rig.click_at(7, ended - SECOND).await;
+    rig.next_write(ProviderMishap::SilentDrop);
+    rig.report().await;
+    rig.tell(&rig.subscription("acme", time(START)).with_status("canceled"), ended).await;
+    rig.report().await;
+    rig.advance(2 * HOUR);
+    rig.invoice_cancellation(ended).await;
+    assert_has(&rig.prove().await, json!({"verdict": "closed_cycle_drift", "ledger": 107, "provider": 100}));
+    rig.review("late_usage", "7 were not billed").await;
+}
+
+#[tokio::test]
 async fn a_new_period_heard_of_late_bills_nothing_twice() {
     for (offset, gap) in LATE_NEWS {
         let rig = Rig::start(Stripe, "").await;

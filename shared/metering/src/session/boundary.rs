@@ -50,7 +50,7 @@ impl Session<'_> {
         let recent = period.recent.clone();
         period.recent.retain(|(_, stamp, _)| !beyond.contains(*stamp));
         period.sent -= gone;
-        period.cut_minute = (in_cut != 0).then_some((cut.start, in_cut));
+        period.cut_minute = (!cut.is_empty()).then_some((cut.start, in_cut));
         (period.stamped_until, period.adjusted_at) = (None, Some(now));
         let mut changed = vec![index];
         for (heir, minutes, amount) in heirs {

@@ -176,7 +176,11 @@ impl<'a> Session<'a> {
     pub async fn read_total(&self, index: usize) -> Result<i64, Error> {
         let period = &self.slots[index].period;
         match self.takes() {
-            Takes::Batches => Ok(self.batches_in(period.whole_minutes()).await? + period.outside_whole_minutes()),
+            Takes::Batches => match period.minutes_with_cut() {
+                // No later period stamps a batch there, but another account's may.
+                Some(minutes) if self.is_only_writer(minutes.start).await? => self.batches_in(minutes).await,
+                _ => Ok(self.batches_in(period.whole_minutes()).await? + period.outside_whole_minutes()),
+            },
             Takes::Totals => self.current_total(period).await,
         }
     }

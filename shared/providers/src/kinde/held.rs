@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use tallyhold_rules::billing::Term;
 use tallyhold_rules::cycle::Schedule;
-use tallyhold_rules::time::{MINUTE, Span};
+use tallyhold_rules::time::{CLOCK_SKEW_MS, MINUTE, SECOND, Span};
 use tallyhold_rules::{Key, Time};
 
 use crate::kinde::history::{KindeChange, KindeFact};
@@ -12,8 +12,8 @@ use crate::kinde::history::{KindeChange, KindeFact};
 /// The events of one plan change lie within this of each other, in any order.
 const ONE_CHANGE_MS: i64 = 10 * MINUTE;
 
-/// A read is stamped by our clock, so one this soon after a cancellation may have come before it.
-const CLOCK_SKEW_MS: i64 = 5_000;
+/// A read is stamped by our clock as it starts, so what it shows may have come about this much later.
+const READ_MS: i64 = 30 * SECOND;
 
 #[derive(Clone, Copy)]
 pub(super) enum Doubt {
@@ -35,8 +35,10 @@ pub(super) struct Held<'a> {
     awaits_plan: bool,
     /// When the plan was given by an event that named no agreement, and whether it replaced another plan.
     unpaired: Option<(Time, bool)>,
-    /// When the agreement was cancelled, while nothing but such a read says that it went on.
-    cancelled_at: Option<Time>,
+    /// The last cancellation, while only a read that may have come before it says that an agreement went on.
+    cancellation: Option<&'a KindeFact>,
+    /// When the agreement ended, while only a read has said so.
+    found_gone_at: Option<Time>,
     pub since: Option<Time>,
     pub ended_at: Option<Time>,
     pub schedule: Option<Schedule>,
@@ -50,18 +52,28 @@ pub(super) struct Held<'a> {
 impl<'a> Held<'a> {
     pub fn follow(&mut self, fact: &'a KindeFact, next_plan_at: Option<Time>) {
         let (named, at) = (fact.agreement.as_ref(), fact.at());
-        let cancelled_at = self.cancelled_at.take();
+        let (cancellation, found_gone_at) = (self.cancellation.take(), self.found_gone_at.take());
         match fact.change {
             KindeChange::Cancelled if named.is_some_and(|named| self.is_another(named)) => {}
             KindeChange::Cancelled => {
                 let has_just_switched =
                     self.unpaired.is_some_and(|(given, replaced)| replaced && at - given < ONE_CHANGE_MS);
                 self.former.extend(named);
+                if let Some(guessed) = found_gone_at.filter(|read_at| at - *read_at <= READ_MS) {
+                    self.terms
+                        .last_mut()
+                        .filter(|term| term.span.end == guessed)
+                        .into_iter()
+                        .for_each(|term| term.span.end = at);
+                }
                 self.end(at);
-                self.cancelled_at = Some(at);
+                self.cancellation = Some(fact);
                 self.doubt = has_just_switched.then_some(Doubt::WhichAgreement);
             }
-            KindeChange::ReadNone => self.end(cancelled_at.unwrap_or(at)),
+            KindeChange::ReadNone => {
+                self.found_gone_at = (cancellation.is_none() && self.ended_at.is_none()).then_some(at);
+                self.end(cancellation.map_or(at, KindeFact::at));
+            }
             KindeChange::Given if fact.plan_key.is_none() && named.is_some() && named == self.agreement => {}
             KindeChange::Given if fact.plan_key.is_none() => {
                 // The agreement belongs with the nearer of the plan events around it.
@@ -78,9 +90,11 @@ impl<'a> Held<'a> {
                 self.give(fact, at);
             }
             KindeChange::Read { period, billed_since, ends_at } => {
-                let is_the_cancelled = ends_at.is_none() && named.is_some_and(|it| self.former.contains(it));
-                self.cancelled_at =
-                    cancelled_at.filter(|cancelled| is_the_cancelled && at - *cancelled <= CLOCK_SKEW_MS);
+                self.cancellation = cancellation.filter(|it| {
+                    let may_be_this_one =
+                        ends_at.is_none() && (it.agreement.is_none() || it.agreement == fact.agreement);
+                    may_be_this_one && at - it.at() <= CLOCK_SKEW_MS
+                });
                 self.move_to(named);
                 self.give(fact, billed_since.unwrap_or(at));
                 (self.unpaired, self.period, self.ends_at) = (None, period, ends_at);
@@ -131,24 +145,33 @@ mod tests {
 
     #[test]
     fn a_read_that_raced_with_a_cancellation_does_not_move_the_end() {
-        let fact = |at_ms: i64, change| KindeFact {
+        let fact = |second: i64, change, agreement: &str| KindeFact {
             id: "f".parse().unwrap(),
-            at_ns: at_ms * 1_000_000,
+            at_ns: second * 1_000_000_000,
             change,
-            agreement: "a".parse().ok(),
+            agreement: agreement.parse().ok(),
             plan_key: Some("pro".into()),
             plan: Some("pro".into()),
         };
-        let read =
-            |at_ms, ends_at| fact(at_ms, KindeChange::Read { period: None, billed_since: Some(Time::MIN), ends_at });
-        for (last_read, end) in
-            [(read(10_900, None), 10_000), (read(20_000, None), 90_000), (read(10_900, Some(Time::MAX)), 90_000)]
-        {
-            let facts =
-                [read(0, None), fact(10_000, KindeChange::Cancelled), last_read, fact(90_000, KindeChange::ReadNone)];
+        let live = |ends_at| KindeChange::Read { period: None, billed_since: Some(Time::MIN), ends_at };
+        let read = |second, agreement| fact(second, live(None), agreement);
+        let cancelled = |second, agreement| fact(second, KindeChange::Cancelled, agreement);
+        let gone = |second| fact(second, KindeChange::ReadNone, "");
+        let rows = [
+            (vec![read(0, "a"), cancelled(10, "a"), read(11, "a"), gone(90)], 10),
+            (vec![cancelled(10, ""), read(11, "a"), gone(90)], 10),
+            (vec![read(0, "a"), cancelled(10, ""), read(11, "b"), gone(90)], 10),
+            (vec![read(0, "a"), cancelled(10, "a"), read(11, "b"), gone(90)], 90),
+            (vec![read(0, "a"), cancelled(10, ""), read(11, "b"), cancelled(50, ""), gone(90)], 50),
+            (vec![read(0, "a"), cancelled(10, "a"), read(20, "a"), gone(90)], 90),
+            (vec![read(0, "a"), cancelled(10, "a"), fact(11, live(Some(Time::MAX)), "a"), gone(90)], 90),
+            (vec![read(0, "a"), gone(8), cancelled(10, "")], 10),
+            (vec![read(0, "a"), gone(8), cancelled(90, "")], 8),
+        ];
+        for (row, (facts, end)) in rows.into_iter().enumerate() {
             let mut held = Held::default();
             facts.iter().for_each(|fact| held.follow(fact, None));
-            assert_eq!(held.terms.last().unwrap().span.end.millis(), end);
+            assert_eq!(held.terms.last().unwrap().span.end.seconds(), end, "row {row}");
         }
     }
 }

@@ -42,10 +42,8 @@ use crate::history::{self, Revision};
 use crate::refusal::Shortfall;
 use crate::remarks::{NOBODY, Origin};
 use crate::summary::unsummed;
+use crate::time::CLOCK_SKEW_MS;
 use crate::{Catalog, Key, RequestId, Time, bounds};
-
-/// Between sound clocks.
-const CLOCK_SKEW_MS: i64 = 5_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {

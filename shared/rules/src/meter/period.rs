@@ -236,7 +236,19 @@ impl MeterPeriod {
 
     /// What the provider bills in this period besides the total of its whole minutes.
     pub fn outside_whole_minutes(&self) -> i64 {
-        self.cut_minute.filter(|(minute, _)| *minute == self.end.floor(MINUTE)).map_or(0, |(_, value)| value)
+        self.cut().map_or(0, |(_, value)| value)
+    }
+
+    fn cut(&self) -> Option<(Time, i64)> {
+        self.cut_minute.filter(|(minute, _)| *minute == self.end.floor(MINUTE))
+    }
+
+    /// Its whole minutes and the one that its end cuts, if batches may be stamped there.
+    pub fn minutes_with_cut(&self) -> Option<Span> {
+        let whole = self.whole_minutes();
+        self.cut()
+            .filter(|(minute, _)| *minute >= whole.start)
+            .map(|(minute, _)| Span { end: minute + MINUTE, ..whole })
     }
 
     /// Batches are summed by whole minutes, so they are stamped, and totals read, inside this.

@@ -14,6 +14,7 @@ use crate::row::{Attributes, ItemKey, spread};
 use crate::{Named, Page, PageRequest, Record, Store, StoreError};
 
 const KEY_PARTITIONS: u8 = 8;
+pub(super) const HOLD_PREFIX: &str = "hold:";
 pub(crate) const REPORTED: &str = "reported";
 pub(crate) const LEASE: &str = "lease_ms";
 /// The lease's end as of the last charge. The due time stays behind, since moving it would cost two index writes.
@@ -39,7 +40,7 @@ fn key_item(account: &AccountId, id: &EntryId) -> ItemKey {
 }
 
 fn hold_range(account: &AccountId, partition: u8) -> Range {
-    Range::prefix(format!("keys#{account}#{partition}"), "hold:")
+    Range::prefix(format!("keys#{account}#{partition}"), HOLD_PREFIX)
 }
 
 plain_record!(Claim, (AccountId, EntryId), |it| (it.account.clone(), it.entry.id.clone()), |(account, id)| {

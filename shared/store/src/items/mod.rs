@@ -66,6 +66,6 @@ macro_rules! plain_record {
 use plain_record;
 
 /// `name#0` to `name#(count - 1)`.
-fn partitions(name: &str, count: u8) -> Vec<String> {
-    (0..count).map(|number| format!("{name}#{number}")).collect()
+pub(crate) fn partitions(name: &str, count: impl Into<u16>) -> Vec<String> {
+    (0..count.into()).map(|number| format!("{name}#{number}")).collect()
 }

@@ -3,6 +3,7 @@
 //! Each has one index row, in the sweeper's queue. An account's are in a few neighbouring shards of it, among those of
 //! other accounts.
 
+use super::keys::HOLD_PREFIX;
 use futures::future::try_join_all;
 use tallyhold_rules::hold::Hold;
 use tallyhold_rules::{AccountId, Key, Time};
@@ -25,7 +26,7 @@ pub(crate) fn lease_partition(account: &AccountId, key: &Key) -> String {
 }
 
 fn hint(created_at: Time, key: ItemKey) -> Hint {
-    (format!("{}#{}", created_at.sortable(), key.sk.strip_prefix("hold:").unwrap_or_default()), key)
+    (format!("{}#{}", created_at.sortable(), key.sk.strip_prefix(HOLD_PREFIX).unwrap_or_default()), key)
 }
 
 impl Store {
