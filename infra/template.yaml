@@ -1334,6 +1334,9 @@ Outputs:
   KindeWebhookUrl:
     Description: Paste into Kinde as a webhook endpoint
     Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/webhooks/kinde
+  PaddleWebhookUrl:
+    Description: The notification destination that tallyhold setup creates at Paddle
+    Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/webhooks/paddle
   ConsoleUrl:
     Value: !Sub https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/console
   DashboardUrl:

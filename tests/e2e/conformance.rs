@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use tallyhold_sandbox::paddle::Subscription as PaddleSubscription;
 
-use axum::http::HeaderMap;
 use serde_json::json;
-use tallyhold_providers::{Fact, Providers, kinde, stripe};
+use tallyhold_providers::{Fact, Providers, kinde, paddle, stripe};
 use tallyhold_rules::ProviderName;
 use tallyhold_rules::billing::Subscription;
 use tallyhold_runtime::{DeliveryError, Error};
@@ -48,7 +48,7 @@ fn story(provider: ProviderName, stand_ins: &StandIns) -> [Signed; 6] {
         kinde::NAME => {
             let event = |kind, plan: Option<&str>, number| {
                 let claims = stand_ins.kinde.event(kind, "cus", "acme", json!({"plan": {"key": plan}}), day(number));
-                Signed { provider, headers: HeaderMap::new(), body: stand_ins.kinde.sign(&claims) }
+                Signed::by_kinde(stand_ins.kinde.sign(&claims))
             };
             [
                 event("plan_assigned", Some("basic"), 0),
@@ -59,16 +59,29 @@ fn story(provider: ProviderName, stand_ins: &StandIns) -> [Signed; 6] {
                 event("agreement_cancelled", None, 5),
             ]
         }
+        paddle::NAME => {
+            let basic = PaddleSubscription::new("sub", "ctm", Some("acme"), "pri_basic", day(0));
+            let pro = basic.with_items(&[("pri_pro", 1)]);
+            let states = [&basic, &pro, &pro.with_status("past_due"), &pro, &basic, &basic.with_status("canceled")];
+            std::array::from_fn(|number| {
+                let event = stand_ins.paddle.state().change(states[number], day(number as i64));
+                stand_ins.paddle.delivery(&event)
+            })
+        }
         other => panic!("tell {other}'s story"),
     }
 }
 
 fn set_up() -> (StandIns, Providers) {
     let clock = Arc::new(TestClock::new(time(START)));
-    let (stand_ins, catalog) = (
-        StandIns::new(clock.clone()),
-        CATALOG.replace("{stripe}", "http://127.0.0.1/stripe").replace("{kinde}", "http://127.0.0.1/kinde"),
-    );
+    let stand_ins = StandIns::new(clock.clone());
+    let catalog = CATALOG.replace("{stripe}", "http://127.0.0.1/stripe").replace("{kinde}", "http://127.0.0.1/kinde");
+    let sold = |catalog: String, plan| {
+        let at_kinde = format!("kinde = [\"{plan}\"]");
+        catalog.replace(&at_kinde, &format!("{at_kinde}\npaddle = [\"pri_{plan}\"]"))
+    };
+    let catalog = ["basic", "pro"].into_iter().fold(catalog, sold)
+        + "[providers.paddle]\nwebhook_secrets = [\"PADDLE_WEBHOOK_SECRET\"]";
     let providers = offline_providers(&catalog, clock, stand_ins.router(""));
     (stand_ins, providers)
 }

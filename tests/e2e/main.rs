@@ -11,6 +11,7 @@ mod history;
 mod meter;
 mod openapi;
 mod outbox;
+mod paddle;
 mod parsers;
 mod pricing;
 mod releases;

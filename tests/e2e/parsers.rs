@@ -14,16 +14,18 @@ use tallyhold_rules::Time;
 use tallyhold_rules::billing::Subscription;
 use tallyhold_rules::cycle::{Schedule, Step};
 use tallyhold_runtime::{DeliveryError, Error};
-use tallyhold_sandbox::TestClock;
 use tallyhold_sandbox::stripe::pack_session;
+use tallyhold_sandbox::{TestClock, paddle};
 use tallyhold_tests::offline_providers;
 use tallyhold_tests::stack::{START, Stack, time};
 
 use crate::gate::CATALOG;
 
 static PROVIDERS: LazyLock<Providers> = LazyLock::new(|| {
-    let sold = CATALOG.replace("[plans.team]", "[plans.team]\nstripe = [\"price\"]");
-    let catalog = sold + "\n[providers.stripe]\nwebhook_secrets = [\"STRIPE_WEBHOOK_SECRET\"]";
+    let sold = CATALOG.replace("[plans.team]", "[plans.team]\nstripe = [\"price\"]\npaddle = [\"price\"]");
+    let catalog = sold
+        + "\n[providers.stripe]\nwebhook_secrets = [\"STRIPE_WEBHOOK_SECRET\"]"
+        + "\n[providers.paddle]\nwebhook_secrets = [\"PADDLE_WEBHOOK_SECRET\"]";
     offline_providers(&catalog, Arc::new(TestClock::new(time(START))), Router::new())
 });
 
@@ -65,7 +67,14 @@ fn payloads() -> Vec<Value> {
         ("charge.dispute.closed", money),
     ];
     let from_kinde = json!({"type": "customer.plan_changed", "timestamp": START, "data": {"customer_id": "c", "user_id": "u", "plan": {"key": "k"}}});
-    objects.map(event).into_iter().chain([from_kinde]).collect()
+    let (mut paddle, now) = (paddle::PaddleState::default(), time(START));
+    let sold = paddle.sell("ctm", Some("acme"), &[paddle::Line::once("price", 1)], now);
+    let from_paddle = [
+        paddle.change(&paddle::Subscription::new("sub", "ctm", Some("acme"), "price", now), now),
+        paddle.adjust(&sold["data"], "refund", "approved", &[5], now),
+        sold,
+    ];
+    objects.map(event).into_iter().chain([from_kinde]).chain(from_paddle).collect()
 }
 
 proptest! {
@@ -89,6 +98,8 @@ proptest! {
             *payload.pointer_mut(place.get::<String>(&all)).unwrap() = value;
         }
         for provider in PROVIDERS.all() {
+            let sale = block_on(provider.sale(&payload, &PROVIDERS.catalog)).unwrap_or_default();
+            prop_assert!(sale.purchases.iter().all(|it| it.order.as_ref().is_ok_and(|order| order.quantity > 0)));
             if let Ok(Fact::Subscription(update)) = provider.parse(&"event".parse().unwrap(), &payload).fact {
                 let mut subscription = Subscription::new(update.id.clone(), update.customer.clone());
                 provider.learn(&mut subscription.history, &update, &PROVIDERS.catalog).unwrap();

@@ -20,7 +20,7 @@ const LAYERS: [&[&str]; 10] = [
     &["tallyhold"],
     &["tests"],
 ];
-const MAX_FILES_NAMING_A_PROVIDER: usize = 12;
+const MAX_FILES_NAMING_A_PROVIDER: usize = 9;
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -60,6 +60,17 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
         _ => Vec::new(),
     };
     std::fs::read_dir(folder).into_iter().flatten().flat_map(|entry| found(entry.unwrap().path())).collect()
+}
+
+/// A crate's `test = false` saves a build, and would silently skip the tests beside its code.
+#[test]
+fn every_unit_test_is_run() {
+    let crates = ["shared", "functions"].into_iter().flat_map(|it| std::fs::read_dir(root().join(it)).unwrap());
+    for folder in crates.map(|entry| entry.unwrap().path()).chain([root().join("cli")]) {
+        let read = |file: &Path| std::fs::read_to_string(file).unwrap();
+        let has_tests = sources(&folder.join("src")).iter().any(|file| read(file).contains("#[cfg(test)]"));
+        assert!(!has_tests || !read(&folder.join("Cargo.toml")).contains("[lib]\ntest = false"), "{folder:?}");
+    }
 }
 
 fn names(file: &Path, provider: ProviderName) -> bool {

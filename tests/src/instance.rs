@@ -1,6 +1,7 @@
 //! A function instance that is called directly, so that it works on virtual time.
 
 use std::sync::Arc;
+use tallyhold_providers::REGISTERED;
 
 use axum::Router;
 use axum::body::Body;
@@ -29,8 +30,12 @@ impl Instance {
     pub async fn send(&self, method: &str, path: &str, signature: &str, body: String) -> (u16, Value) {
         let request =
             Request::builder().method(method).uri(path).header("authorization", format!("Bearer {ADMIN_KEY}"));
-        let request =
-            request.header("stripe-signature", signature).body(Body::from(body)).expect("the request is sound");
+        let provider = REGISTERED.iter().find(|it| path.strip_prefix("/webhooks/") == Some(it.name.as_str()));
+        let request = provider
+            .and_then(|it| it.webhook.signature_header)
+            .into_iter()
+            .fold(request, |request, name| request.header(name, signature));
+        let request = request.body(Body::from(body)).expect("the request is sound");
         let Ok(reply) = self.router.clone().oneshot(request).await;
         let status = reply.status().as_u16();
         let body = reply.into_body().collect().await.expect("the body is in memory").to_bytes();

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
+use tallyhold_sandbox::paddle::FakePaddle;
 
 use async_trait::async_trait;
 use axum::Router;
@@ -18,7 +19,9 @@ use tallyhold_runtime::{Clock, Deadline, Error, HttpTransport, RunSummary, Secre
 use tallyhold_sandbox::dynamo::Dynamo;
 use tallyhold_sandbox::kinde::FakeKinde;
 use tallyhold_sandbox::stripe::FakeStripe;
-use tallyhold_sandbox::{Listener, LocalQueue, NOTICE_SECRET, RecordedMetrics, TestClock, serve_on_loopback};
+use tallyhold_sandbox::{
+    Listener, LocalQueue, NOTICE_SECRET, RecordedMetrics, Signed, StandIns, TestClock, serve_on_loopback,
+};
 use tower::ServiceExt;
 
 use crate::client::{Answer, Client};
@@ -53,13 +56,14 @@ pub struct Stack {
     pub clock: Arc<TestClock>,
     pub stripe: FakeStripe,
     pub kinde: FakeKinde,
+    pub paddle: FakePaddle,
     pub app: Listener,
     pub metrics: Arc<RecordedMetrics>,
     client: Client,
     ports: Ports,
     instances: Vec<Services>,
     next_seed: AtomicU64,
-    urls: [String; 3],
+    urls: [String; 4],
 }
 
 impl Deref for Stack {
@@ -71,7 +75,7 @@ impl Deref for Stack {
 }
 
 impl Stack {
-    /// In `catalog`, `{stripe}`, `{kinde}` and `{app}` stand for the stand-ins' URLs. The clock starts at [`START`].
+    /// In `catalog`, `{stripe}`, `{kinde}`, `{paddle}` and `{app}` stand for the stand-ins' URLs. The clock starts at [`START`].
     pub async fn start(catalog: &str) -> Stack {
         static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
             reqwest::Client::builder()
@@ -81,7 +85,7 @@ impl Stack {
                 .expect("it builds")
         });
         let clock = Arc::new(TestClock::new(time(START)));
-        let (stripe, kinde) = (FakeStripe::new(clock.clone()), FakeKinde::new(clock.clone()));
+        let StandIns { stripe, kinde, paddle } = StandIns::new(clock.clone());
         let (dynamo, metrics) =
             (Dynamo::in_memory(1).await.expect("the emulator starts"), Arc::new(RecordedMetrics::default()));
         let ports = Ports {
@@ -103,9 +107,15 @@ impl Stack {
         let client =
             Client { http: HTTP.clone(), url: serve(Router::new().fallback(gateway)).await, key: ADMIN_KEY.into() };
         let app = Listener::default();
-        let urls = [serve(stripe.router()).await, serve(kinde.router()).await, serve(app.router()).await];
+        let urls = [
+            serve(stripe.router()).await,
+            serve(kinde.router()).await,
+            serve(app.router()).await,
+            serve(paddle.router()).await,
+        ];
         let next_seed = AtomicU64::new(INSTANCES as u64);
-        let stack = Stack { dynamo, clock, stripe, kinde, app, metrics, client, ports, instances, next_seed, urls };
+        let stack =
+            Stack { dynamo, clock, stripe, kinde, paddle, app, metrics, client, ports, instances, next_seed, urls };
         stack.set_catalog(catalog).await;
         stack
     }
@@ -115,7 +125,8 @@ impl Stack {
         let text = catalog
             .replace("{stripe}", &self.urls[0])
             .replace("{kinde}", &self.urls[1])
-            .replace("{app}", &self.urls[2]);
+            .replace("{app}", &self.urls[2])
+            .replace("{paddle}", &self.urls[3]);
         for app in &self.instances {
             app.catalogs.put("tallyhold.toml", &text).await.expect("the catalog is sound");
         }
@@ -138,19 +149,30 @@ impl Stack {
         Client { key: key.into(), ..self.client.clone() }
     }
 
+    /// A Stripe or Paddle event, or Kinde's claims, as its provider would post it.
+    pub fn signed(&self, event: &Value) -> Signed {
+        match (event["object"].is_string(), event["event_type"].is_string()) {
+            (true, _) => Signed::by_stripe(self.stripe.sign(event)),
+            (_, true) => self.paddle.delivery(event),
+            _ => Signed::by_kinde(self.kinde.sign(event)),
+        }
+    }
+
+    pub async fn post_webhook(&self, Signed { provider, headers, body }: Signed) -> Answer {
+        Answer::of(self.request("POST", &format!("/webhooks/{provider}")).headers(headers).body(body)).await
+    }
+
     pub async fn deliver_stripe(&self, event: &Value) -> Answer {
-        let (body, signature) = self.stripe.sign(event);
-        Answer::of(self.request("POST", "/webhooks/stripe").header("stripe-signature", signature).body(body)).await
+        self.post_webhook(Signed::by_stripe(self.stripe.sign(event))).await
     }
 
     pub async fn deliver_kinde(&self, claims: &Value) -> Answer {
-        Answer::of(self.request("POST", "/webhooks/kinde").body(self.kinde.sign(claims))).await
+        self.post_webhook(Signed::by_kinde(self.kinde.sign(claims))).await
     }
 
-    /// Delivers a Stripe event or Kinde's claims, applies all that is due, and returns the event's record.
+    /// Delivers the event, applies all that is due, and returns the event's record.
     pub async fn receive(&self, event: &Value) -> Value {
-        let stored =
-            if event["object"] == "event" { self.deliver_stripe(event).await } else { self.deliver_kinde(event).await };
+        let stored = self.post_webhook(self.signed(event)).await;
         let path = format!("/v1/admin/events/{}", stored.is(200)["id"].as_str().expect("it has an id"));
         self.apply().await;
         self.get(&path).await.is(200)

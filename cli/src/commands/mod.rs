@@ -87,12 +87,10 @@ pub enum Command {
     /// Record usage from a file
     #[command(subcommand)]
     Usage(usage::Action),
-    /// Bring in the customers that a provider already has
-    #[command(subcommand)]
-    Import(import::Source),
+    /// Read every subscription that a provider already has, and give each account its plan
+    Import(import::Options),
     /// Have a stand-in provider send a signed event to `tallyhold dev`
-    #[command(subcommand)]
-    Trigger(trigger::Event),
+    Trigger(trigger::Options),
     /// Check a stack's catalog, secrets, providers and schedules
     Doctor(doctor::Options),
     /// Race jobs for one scratch account's limit, and measure the gate
@@ -128,8 +126,8 @@ impl Command {
             Command::Reviews(action) => reviews::run(action, &connection.open()?, output).await,
             Command::Ledger(action) => ledger::run(action, &connection.open()?, output).await,
             Command::Usage(action) => usage::run(action, connection, output).await,
-            Command::Import(source) => import::run(source, &connection.open()?, output).await,
-            Command::Trigger(event) => trigger::run(event, &connection.open()?, output).await,
+            Command::Import(options) => import::run(options, &connection.open()?, output).await,
+            Command::Trigger(options) => trigger::run(options, &connection.open()?, output).await,
             Command::Doctor(_) => doctor::run(&connection.open()?, output).await,
             Command::Load(options) => load::run(options, &connection.open()?, output).await,
             Command::Verify(options) => verify::run(options, &connection.open()?, output).await,
@@ -161,4 +159,8 @@ fn print_listing(listing: &Listing, fields: &[&str], when_empty: &str, output: O
         output::note("there may be more; use --all, or a higher --limit");
     }
     Ok(Exit::Done)
+}
+
+fn provider_names() -> clap::builder::PossibleValuesParser {
+    tallyhold_providers::REGISTERED.iter().map(|it| it.name.as_str()).into()
 }

@@ -2,11 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use clap::builder::PossibleValuesParser;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tallyhold_providers::REGISTERED;
 use tallyhold_rules::AccountId;
 
 use crate::client::Client;
@@ -15,9 +13,19 @@ use crate::output::{Output, records};
 
 const APPLY_TIME: Duration = Duration::from_secs(5);
 
+#[derive(clap::Args, Serialize)]
+pub struct Options {
+    #[command(subcommand)]
+    #[serde(flatten)]
+    event: Event,
+    /// The stand-in that sends the event [default: the first that the catalog sets up]
+    #[arg(long, global = true, value_parser = super::provider_names())]
+    provider: Option<String>,
+}
+
 #[derive(clap::Subcommand, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Event {
+enum Event {
     /// Start a subscription, or change its plan
     #[command(after_help = "\
 Examples:
@@ -31,18 +39,10 @@ Examples:
         /// The number of seats
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         quantity: Option<u32>,
-        /// The stand-in that sends the event
-        #[arg(long, value_parser = provider_names())]
-        provider: Option<String>,
     },
     /// End a subscription
     #[command(after_help = "Examples:\n  tallyhold trigger cancel acme")]
-    Cancel {
-        account: AccountId,
-        /// The stand-in that sends the event
-        #[arg(long, value_parser = provider_names())]
-        provider: Option<String>,
-    },
+    Cancel { account: AccountId },
     /// Buy an add-on, or change how many
     #[command(after_help = "Examples:\n  tallyhold trigger addon acme --addon boost --quantity 2")]
     Addon {
@@ -56,20 +56,10 @@ Examples:
     },
     /// Fail a renewal's payment
     #[command(alias = "payment_failed", after_help = "Examples:\n  tallyhold trigger payment-failed acme")]
-    PaymentFailed {
-        account: AccountId,
-        /// The stand-in that sends the event
-        #[arg(long, value_parser = provider_names())]
-        provider: Option<String>,
-    },
+    PaymentFailed { account: AccountId },
     /// Pay what is past due
     #[command(after_help = "Examples:\n  tallyhold trigger payment acme")]
-    Payment {
-        account: AccountId,
-        /// The stand-in that sends the event
-        #[arg(long, value_parser = provider_names())]
-        provider: Option<String>,
-    },
+    Payment { account: AccountId },
     /// Buy a pack of credits
     #[command(after_help = "Examples:\n  tallyhold trigger pack acme --pack tokens_500k --quantity 2")]
     Pack {
@@ -96,8 +86,8 @@ struct Sent {
     events: Vec<String>,
 }
 
-pub async fn run(event: Event, client: &Client, output: Output) -> Outcome {
-    let mut body = json!(event);
+pub async fn run(options: Options, client: &Client, output: Output) -> Outcome {
+    let mut body = json!(options);
     body.as_object_mut().expect("an event is an object").retain(|_, value| !value.is_null());
     let reply = client.send_unrepeatable(client.request(Method::POST, &["dev", "trigger"]).json(&body)).await;
     let only_in_dev = |it: Failure| match it.exit == Exit::NotFound || it.code == "unexpected_reply" {
@@ -124,8 +114,4 @@ async fn once_handled(id: &str, deadline: Instant, client: &Client) -> Result<Va
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-}
-
-fn provider_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(REGISTERED.iter().map(|it| it.name.as_str()))
 }

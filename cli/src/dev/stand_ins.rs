@@ -37,11 +37,10 @@ async fn keep_in_step(State(dev): State<Dev>, request: Request, next: Next) -> R
     if let Ok(catalog) = dev.services.catalogs.current().await {
         dev.stand_ins.add_prices(&catalog);
     }
-    let seen = dev.stand_ins.events_so_far();
     let response = next.run(request).await;
     if is_write {
         dev.save_stand_ins();
-        for Signed { provider, headers, body } in dev.stand_ins.webhooks_after(seen) {
+        for Signed { provider, headers, body } in dev.stand_ins.take_webhooks() {
             if let Err(error) = dev.services.intake.receive(provider, &headers, body.as_bytes()).await {
                 tracing::warn!(%error, "a stand-in's webhook was not taken");
             }

@@ -19,11 +19,11 @@ pub(super) async fn trigger(
         return Err(Problem::invalid("this catalog names real providers; start dev with --stand-ins to rehearse it"));
     }
     let catalog = dev.services.catalogs.current().await?;
-    let Signed { provider, headers, body } = dev.stand_ins.trigger(&trigger, &catalog, dev.services.runtime.now())?;
+    let (Signed { provider, headers, body }, customer) = dev.stand_ins.trigger(&trigger, &catalog)?;
     dev.stand_ins.stock(&catalog);
     dev.save_stand_ins();
     // The catalog's `account_from` may read none of the fields that the stand-ins fill.
-    dev.services.links.link_customer(&trigger.account, trigger.customer()).await?;
+    dev.services.links.link_customer(&trigger.account, customer).await?;
     let delivery = dev.services.intake.receive(provider, &headers, body.as_bytes()).await;
     let id = delivery?.id.to_string();
     dev.run_function("apply", Value::Null).await.transpose()?;

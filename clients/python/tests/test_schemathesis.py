@@ -17,6 +17,6 @@ def test_every_reply_fits_the_document(tmp_path):
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{dev.url}/openapi.json", "--checks", checks]
         command += ["--header", f"Authorization: Bearer {dev.admin_key}", "--phases", "fuzzing", "--seed", "1"]
         # These answer 503 with no provider to ask.
-        command += ["--max-examples", "25", "--exclude-path-regex", "/(sync|import/stripe)$", "--no-color"]
+        command += ["--max-examples", "25", "--exclude-path-regex", "/(sync|import/.*)$", "--no-color"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env={"PATH": os.environ["PATH"]})
     assert run.returncode == 0, run.stdout + run.stderr

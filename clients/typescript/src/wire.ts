@@ -205,6 +205,7 @@ export interface AccountChanges {
   limits?: Limits | null;
   mode?: AccountMode | null;
   overage?: Limits | null;
+  paddle_customer?: string | null;
   /** Overrides the provider. */
   plan?: string | null;
   spend_cap?: Limits | null;

@@ -10,7 +10,6 @@ use tallyhold_platform::auth::{AppKey, GateKey};
 use tallyhold_platform::extract::{AccountPath, JsonBody, UncheckedAccountPath};
 use tallyhold_platform::wire::{Account, Timestamp};
 use tallyhold_platform::{Problem, Services, one_of};
-use tallyhold_providers::{kinde, stripe};
 use tallyhold_rules::commands::{Change, Changes, LimitChanges, Patch};
 use tallyhold_rules::obstacle::Mode;
 use tallyhold_rules::top_up::TopUpSetting;
@@ -19,6 +18,8 @@ use utoipa::openapi::{ObjectBuilder, OneOfBuilder, RefOr, Schema};
 use utoipa::{PartialSchema, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
+
+use crate::customers::Customers;
 
 pub fn routes() -> OpenApiRouter<Services> {
     OpenApiRouter::new().routes(routes!(get_account, patch_account)).routes(routes!(sync_account))
@@ -44,10 +45,24 @@ impl ToSchema for Limits {}
 one_of!(AccountMode: "observe", "enforce");
 one_of!(Unlimited: "unlimited");
 
+/// The settings, with a `<provider>_customer` for each provider.
+pub struct AccountChanges;
+
+impl PartialSchema for AccountChanges {
+    fn schema() -> RefOr<Schema> {
+        Customers::added_to(Settings::schema())
+    }
+}
+
+impl ToSchema for AccountChanges {
+    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
+        Settings::schemas(schemas);
+    }
+}
+
 /// `null` clears a field, or one name in it.
 #[derive(Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct AccountChanges {
+struct Settings {
     /// Overrides the provider.
     #[serde(default, deserialize_with = "change")]
     #[schema(value_type = Option<String>)]
@@ -80,12 +95,9 @@ struct AccountChanges {
     #[serde(default, deserialize_with = "change")]
     #[schema(value_type = Option<Timestamp>)]
     cycle_anchor: Change<Timestamp>,
-    #[serde(default, deserialize_with = "change")]
-    #[schema(value_type = Option<String>)]
-    stripe_customer: Change<Key>,
-    #[serde(default, deserialize_with = "change")]
-    #[schema(value_type = Option<String>)]
-    kinde_customer: Change<Key>,
+    #[serde(flatten)]
+    #[schema(ignore)]
+    customers: Customers,
 }
 
 /// Buys the pack with the saved card whenever funds are at or below `below`.
@@ -137,28 +149,13 @@ async fn patch_account(
     State(links): State<Links>,
     State(top_ups): State<TopUps>,
     AccountPath(account): AccountPath,
-    JsonBody(changes): JsonBody<AccountChanges>,
+    JsonBody(changes): JsonBody<Settings>,
 ) -> Result<Json<Account>, Problem> {
-    let AccountChanges {
-        plan,
-        limits,
-        overage,
-        spend_cap,
-        flags,
-        addons,
-        top_up,
-        mode,
-        cycle_anchor,
-        stripe_customer,
-        kinde_customer,
-    } = changes;
+    let Settings { plan, limits, overage, spend_cap, flags, addons, top_up, mode, cycle_anchor, customers } = changes;
     let (cycle_anchor, top_up) = (cycle_anchor.map(|at| at.0), top_up.map(TopUpSetting::from));
     let settings =
         Patch { plan, limits, overage, spend_cap, flags, addons, top_up, mode, cycle_anchor, ..Patch::default() };
-    let changes = [(stripe::NAME, stripe_customer), (kinde::NAME, kinde_customer)];
-    let customers =
-        changes.iter().filter_map(|(provider, change)| Some((*provider, change.wanted()?.cloned()))).collect();
-    let patch = AccountPatch { settings, customers };
+    let patch = AccountPatch { settings, customers: customers.0 };
     if let Change::Set(top_up) = &patch.settings.top_up {
         top_ups.check(&account, top_up, &patch.customers).await?;
     }

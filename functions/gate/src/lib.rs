@@ -3,6 +3,7 @@
 mod accounts;
 mod changes;
 mod checkout;
+mod customers;
 mod export;
 mod gauges;
 mod history;

@@ -10,7 +10,7 @@ use tallyhold_providers::{Fact, Parsed, Providers, Refetch, Skip};
 use tallyhold_rules::billing::causes;
 use tallyhold_rules::event::{Event, EventId, EventStatus};
 use tallyhold_rules::remarks::Origin;
-use tallyhold_rules::review::{NO_CATALOG, Retry, ReviewKind};
+use tallyhold_rules::review::{NO_CATALOG, NewReview, Retry, ReviewKind};
 use tallyhold_rules::{Catalog, Key, RequestId};
 use tallyhold_runtime::{Deadline, Error, Metric, Run, RunSummary, Runtime, with_origin};
 use tallyhold_store::items::{AccountEvent, PayloadPart, Tombstone, WaitingEvent};
@@ -117,7 +117,7 @@ impl Applier {
         let payload = self.store.payload(claimed).await?.and_then(|text| serde_json::from_str::<Value>(&text).ok());
         let payload = payload.ok_or_else(|| Error::Internal("its payload is missing".into()))?;
         let Parsed { mut fact, stray_pack } = providers.get(id.provider)?.parse(&id.key, &payload);
-        let packs = Box::pin(self.grant_priced_packs(providers, id, &payload, &mut fact)).await?;
+        let (packs, doubt) = Box::pin(self.apply_lines(providers, id, &payload, &mut fact)).await?;
         let mut attempts = self.store.attempts();
         loop {
             let mut effect = match &fact {
@@ -125,6 +125,8 @@ impl Applier {
                 Err(skip) => skipped(id, skip),
             };
             packs.iter().for_each(|pack| effect.after_pack(pack));
+            let doubt = doubt.clone().map(|doubt| NewReview { account: effect.account.clone(), ..doubt });
+            effect.new_review = effect.new_review.or(doubt);
             if effect.status == EventStatus::Ignored
                 && effect.account.is_none()
                 && !effect.is_erased
@@ -153,14 +155,15 @@ impl Applier {
         }
     }
 
-    /// A pack that has to wait for its account takes the place of `fact`, and so the event waits.
-    async fn grant_priced_packs(
+    /// Gives what each line of the event's payment did, and why any gave nothing. A pack that has to wait for
+    /// its account takes the place of `fact`, and so the event waits.
+    async fn apply_lines(
         &self,
         providers: &Providers,
         id: &EventId,
         payload: &Value,
         fact: &mut Result<Fact, Skip>,
-    ) -> Result<Vec<Effect>, Error> {
+    ) -> Result<(Vec<Effect>, Option<NewReview>), Error> {
         let sale = match providers.get(id.provider)?.sale(payload, &providers.catalog).await {
             Ok(sale) => sale,
             // The event is tried again, but a link or a payment need not wait for that.
@@ -173,7 +176,7 @@ impl Applier {
                 return Err(error);
             }
         };
-        let mut effects = Vec::new();
+        let (mut effects, doubt) = (Vec::new(), sale.doubt.clone());
         for (pack, effect) in self.facts.apply_sale(sale, fact.as_mut().ok()).await? {
             self.links.follow_effect(&effect).await;
             if effect.status == EventStatus::Waiting {
@@ -182,7 +185,7 @@ impl Applier {
                 effects.push(effect);
             }
         }
-        Ok(effects)
+        Ok((effects, doubt))
     }
 
     /// Gives the event its final status, and returns the writes that go with it.

@@ -133,6 +133,7 @@ path_parameter!(UncheckedAccountPath, AccountId, "account");
 path_parameter!(KeyPath, Key, "key");
 path_parameter!(MemberPath, MemberId, "member");
 path_parameter!(FeaturePath, String, "feature");
+path_parameter!(ProviderPath, String, "provider");
 path_parameter!(VersionPath, u64, "version");
 path_parameter!(IdPath, Key, "id");
 path_parameter!(EventPath, EventId, "id");

@@ -17,6 +17,8 @@ pub(crate) enum Body<'a> {
     Delete,
     Form(&'a [(&'a str, &'a str)]),
     Json(Value),
+    /// JSON too, and the method is PATCH.
+    Patch(Value),
 }
 
 pub(crate) struct Call<'a> {
@@ -40,7 +42,9 @@ impl Call<'_> {
         let reply = tokio::time::timeout(time, transport.send(request)).await;
         let reply = reply.unwrap_or_else(|_| Err("no answer in time".into())).map_err(ProviderError::Unavailable)?;
         let json = serde_json::from_slice::<Value>(reply.body());
-        if reply.status().is_success() {
+        if reply.status() == StatusCode::NO_CONTENT {
+            return Ok(Value::Null);
+        } else if reply.status().is_success() {
             return json.map_err(|_| ProviderError::unexpected("it is not JSON"));
         }
         Err(failure(&reply, &json.unwrap_or_default(), secret))
@@ -58,13 +62,14 @@ impl Call<'_> {
         for (name, value) in self.headers {
             request = request.header(*name, *value);
         }
+        let method = if matches!(self.body, Body::Patch(_)) { "PATCH" } else { "POST" };
         let (content_type, body) = match self.body {
             Body::None => return request.body(Bytes::new()).ok(),
             Body::Delete => return request.method("DELETE").body(Bytes::new()).ok(),
             Body::Form(fields) => ("application/x-www-form-urlencoded", serde_urlencoded::to_string(fields).ok()?),
-            Body::Json(json) => ("application/json", json.to_string()),
+            Body::Json(json) | Body::Patch(json) => ("application/json", json.to_string()),
         };
-        request.method("POST").header(CONTENT_TYPE, content_type).body(body.into()).ok()
+        request.method(method).header(CONTENT_TYPE, content_type).body(body.into()).ok()
     }
 }
 
@@ -72,7 +77,7 @@ impl Call<'_> {
 fn without_keys(text: &str, secret: Option<&SecretString>) -> String {
     let is_key = |word: &str| {
         secret.is_some_and(|secret| word.contains(secret.expose_secret()))
-            || ["k_live_", "k_test_", "***"].iter().any(|mark| word.contains(mark))
+            || ["k_live_", "k_test_", "_apikey_", "***"].iter().any(|mark| word.contains(mark))
     };
     text.split_whitespace().map(|word| if is_key(word) { "[key]" } else { word }).collect::<Vec<_>>().join(" ")
 }
@@ -82,7 +87,7 @@ fn failure(reply: &Response<Bytes>, json: &Value, secret: Option<&SecretString>)
     let error = [&json["error"], &json["errors"][0], &json["errors"]].into_iter().find(|it| it.is_object());
     let field = |name: &str| error.and_then(|error| error[name].as_str());
     let code = field("code").or(json["error"].as_str()).unwrap_or_default();
-    let status = reply.status();
+    let (status, message) = (reply.status(), field("message").or(field("detail")));
     if status == StatusCode::TOO_MANY_REQUESTS || code == "rate_limit" {
         let seconds = |name| reply.headers().get(name)?.to_str().ok()?.trim().parse::<u64>().ok();
         let wait = seconds("ratelimit-reset").or_else(|| seconds("retry-after"));
@@ -95,7 +100,7 @@ fn failure(reply: &Response<Bytes>, json: &Value, secret: Option<&SecretString>)
     match status.as_u16() {
         // A 403 names the permission that is missing.
         401 | 403 => {
-            let message = field("message").filter(|message| *message != code).unwrap_or_default();
+            let message = message.filter(|message| *message != code).unwrap_or_default();
             ProviderError::Unauthorized(short([&status.as_u16().to_string(), code, message].join(" ").trim()))
         }
         408 | 409 | 500.. => ProviderError::Unavailable(format!("it answered {}", status.as_u16())),
@@ -109,6 +114,11 @@ fn failure(reply: &Response<Bytes>, json: &Value, secret: Option<&SecretString>)
                 message: short(if is_authentication { "authentication_required" } else { code }),
             }
         }
-        status => ProviderError::Rejected { status, message: short(field("message").unwrap_or(code)) },
+        status => ProviderError::Rejected { status, message: short(message.unwrap_or(code)) },
     }
+}
+
+/// An id as one segment of a path.
+pub(crate) fn segment(id: impl ToString) -> String {
+    url::form_urlencoded::byte_serialize(id.to_string().as_bytes()).collect()
 }

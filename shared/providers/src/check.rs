@@ -3,6 +3,9 @@
 use serde::Serialize;
 use tallyhold_runtime::Error;
 
+/// The detail of a provider's check `<name> mode` when the stack's key moves real money.
+pub const LIVE_MODE: &str = "live";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Health {

@@ -40,6 +40,13 @@ impl Skip {
     }
 }
 
+/// For an object that was read from the provider, where no event's record can say why.
+impl From<Skip> for Error {
+    fn from(skip: Skip) -> Error {
+        Error::invalid(skip.why())
+    }
+}
+
 #[derive(Clone)]
 pub struct SubscriptionUpdate {
     pub id: Key,

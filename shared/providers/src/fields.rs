@@ -2,6 +2,7 @@
 
 use http::HeaderMap;
 use serde_json::Value;
+use tallyhold_rules::cycle::Step;
 use tallyhold_rules::ids::quoted;
 use tallyhold_rules::{AccountId, Key};
 use tallyhold_runtime::sha256_hex;
@@ -36,6 +37,18 @@ pub(crate) fn whole(value: &Value) -> Option<i64> {
     let float =
         || value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 9e18).map(|number| number as i64);
     value.as_i64().or_else(float).or_else(|| value.as_str()?.trim().parse().ok())
+}
+
+/// So many days, weeks, months or years, up to three years.
+pub(crate) fn step(interval: &Value, count: &Value) -> Option<Step> {
+    let count = whole(count).unwrap_or(1).clamp(1, 1_095) as u16;
+    match interval.as_str()? {
+        "day" => Some(Step::Days(count)),
+        "week" => Some(Step::Days(7 * count)),
+        "month" => Some(Step::Months(count.min(36))),
+        "year" => Some(Step::Months(12 * count.min(3))),
+        _ => None,
+    }
 }
 
 /// The account that a field names. An empty or missing field names none.

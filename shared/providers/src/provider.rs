@@ -51,7 +51,7 @@ pub trait Provider: Send + Sync {
     /// The account that an event of any type names, handled or not. An erasure finds payloads by it.
     fn account_named_in(&self, payload: &Value) -> Option<AccountId>;
 
-    /// The packs that the event's payment has among its lines, which may take calls to find out.
+    /// What the event says of a payment's lines, which may take calls to find out.
     async fn sale(&self, _payload: &Value, _: &Catalog) -> Result<Sale, Error> {
         Ok(Sale::default())
     }

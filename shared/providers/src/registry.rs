@@ -34,6 +34,13 @@ pub fn registered(name: &str) -> Option<(usize, ProviderName)> {
     REGISTERED.iter().map(|it| it.name).enumerate().find(|(_, known)| known.as_str() == name)
 }
 
+/// For a message: `a, b or c`.
+pub fn registered_names() -> String {
+    let mut names = Vec::from_iter(REGISTERED.iter().map(|it| it.name.as_str()));
+    let last = names.pop().unwrap_or_default();
+    format!("{} or {last}", names.join(", "))
+}
+
 /// A catalog whose providers' sections are sound too. Reading one takes no secret and makes no call.
 pub struct CheckedCatalog {
     pub catalog: Catalog,
@@ -87,16 +94,21 @@ impl Providers {
         self.adapters.iter().map(Box::as_ref)
     }
 
-    /// The first that can be asked about checkouts, or why the first cannot.
-    pub fn directory(&self) -> Result<&dyn Directory, Error> {
-        self.all().find(|it| it.directory().is_ok()).unwrap_or(&*self.adapters[0]).directory()
+    /// Those that can be asked about checkouts, or why none can.
+    pub fn directories(&self) -> Result<Vec<&dyn Directory>, Error> {
+        let able = Vec::from_iter(self.all().filter_map(|it| it.directory().ok()));
+        if able.is_empty() { self.foremost().directory().map(|it| vec![it]) } else { Ok(able) }
     }
 
-    /// The first that can take payments, or why the first that is set up cannot.
+    /// The first that is set up, whose reason is given when no provider can do something.
+    fn foremost(&self) -> &dyn Provider {
+        self.all().find(|it| it.setup().is_some()).unwrap_or(&*self.adapters[0])
+    }
+
+    /// The first that can take payments, or why none can.
     pub fn payments(&self) -> Result<(ProviderName, &dyn Payments), Error> {
-        let able = self.all().find(|it| it.payments().is_ok()).map(|it| it.name());
-        let name = able.or(self.catalog.providers.first().map(|it| it.name)).unwrap_or(self.adapters[0].name());
-        Ok((name, self.get(name)?.payments()?))
+        let provider = self.all().find(|it| it.payments().is_ok()).unwrap_or(self.foremost());
+        Ok((provider.name(), provider.payments()?))
     }
 
     pub fn get(&self, name: ProviderName) -> Result<&dyn Provider, Error> {

@@ -1,5 +1,6 @@
 //! What `tallyhold setup` asks of a provider.
 
+use crate::settings::SecretName;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -16,6 +17,13 @@ pub struct SecretNames {
     pub webhook: Vec<String>,
     /// Those that Tallyhold calls others with.
     pub outgoing: BTreeSet<String>,
+}
+
+impl SecretNames {
+    pub(crate) fn of(webhook: &[SecretName], api_key: Option<&SecretName>) -> SecretNames {
+        let text = |name: &SecretName| name.as_str().to_owned();
+        SecretNames { webhook: webhook.iter().map(text).collect(), outgoing: api_key.into_iter().map(text).collect() }
+    }
 }
 
 /// Where a provider sends its events.

@@ -6,6 +6,7 @@ pub mod dynamo;
 pub mod kinde;
 mod listener;
 mod metrics;
+pub mod paddle;
 pub mod provider_faults;
 mod queue;
 mod rehearsal;
@@ -21,20 +22,10 @@ pub use listener::{Listener, NOTICE_SECRET};
 pub use metrics::RecordedMetrics;
 pub use queue::{LocalQueue, QueueFaults};
 pub use rehearsal::{FixedSecrets, with_stand_ins};
-pub use stand_ins::{Signed, StandIns};
+pub use stand_ins::{Signed, StandIn, StandIns, stand_in_secrets};
 pub use triggers::Trigger;
 pub use wire::{InProcessTransport, serve_on_loopback};
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The stand-ins' secrets under the names that catalogs use for them.
-pub fn stand_in_secrets() -> std::collections::BTreeMap<String, String> {
-    let named = [
-        ("STRIPE_WEBHOOK_SECRET", stripe::WEBHOOK_SECRET),
-        ("STRIPE_API_KEY", stripe::API_KEY),
-        ("KINDE_CLIENT_SECRET", kinde::CLIENT_SECRET),
-    ];
-    named.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }

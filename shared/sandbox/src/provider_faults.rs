@@ -43,6 +43,8 @@ pub enum Departure {
     NeverLowersTotals,
     CarriesTotalsOver,
     KeepsOldAgreements,
+    /// Paddle: an adjustment names its lines by other ids than the transaction has.
+    RenamesLines,
 }
 
 /// Chances are shares of calls, from 0 to 1. Lost replies and silent drops strike writes only.
@@ -92,7 +94,7 @@ impl ProviderFaults {
     }
 
     pub(crate) fn delivers(&self, event: &serde_json::Value) -> bool {
-        let kind = event["type"].as_str().unwrap_or_default();
+        let kind = event["type"].as_str().or(event["event_type"].as_str()).unwrap_or_default();
         !self.departures.iter().any(|it| matches!(it, Departure::Withholds(start) if kind.starts_with(start)))
     }
 

@@ -1,41 +1,28 @@
 //! Points a user's own catalog at the stand-ins, so that no real provider or secret is touched.
 
-use std::collections::BTreeMap;
-
 use async_trait::async_trait;
 use secrecy::SecretString;
 use tallyhold_runtime::{Error, Secrets};
 use toml::{Table, Value};
 
-/// What the stand-ins need of each provider's section. The rest of it stays.
-const ACCESS: &str = r#"
-[stripe]
-livemode = false
-webhook_secrets = ["STRIPE_WEBHOOK_SECRET"]
-api_key = "STRIPE_API_KEY"
-api_url = "{stand-ins}/stripe"
-
-[kinde]
-url = "{stand-ins}/kinde"
-client_id = "stand-in"
-client_secret = "KINDE_CLIENT_SECRET"
-"#;
+use crate::stand_ins::{ACCESS, Access};
 
 /// `catalog` has been checked. In the result, `{stand-ins}` stands for their address.
 pub fn with_stand_ins(catalog: &str) -> Result<String, toml::de::Error> {
     let mut catalog: Table = catalog.parse()?;
-    let sells = |provider: &str| {
-        catalog["plans"].as_table().into_iter().flat_map(Table::values).any(|plan| plan.get(provider).is_some())
-    };
+    let offers = ["plans", "addons", "packs"].into_iter().filter_map(|section| catalog.get(section)?.as_table());
+    let sells = |provider: &str| offers.clone().flat_map(Table::values).any(|offer| offer.get(provider).is_some());
     let mut providers = catalog.get("providers").and_then(Value::as_table).cloned().unwrap_or_default();
-    for (name, access) in toml::from_str::<BTreeMap<String, Table>>(ACCESS)? {
-        if name == "stripe" || sells(&name) || providers.contains_key(&name) {
-            providers
-                .entry(name)
-                .or_insert(Table::new().into())
-                .as_table_mut()
-                .into_iter()
-                .for_each(|it| it.extend(access.clone()));
+    let mut used = Vec::from_iter(
+        ACCESS.iter().filter(|it| sells(it.provider.as_str()) || providers.contains_key(it.provider.as_str())),
+    );
+    if used.is_empty() {
+        used.push(&ACCESS[0]);
+    }
+    for Access { provider, section, .. } in used {
+        // The rest of its section stays.
+        if let Some(own) = providers.entry(provider.as_str()).or_insert(Table::new().into()).as_table_mut() {
+            own.extend(section.parse::<Table>()?);
         }
     }
     catalog.insert("providers".into(), providers.into());

@@ -81,13 +81,13 @@ pub fn twin(event: &Value) -> Value {
 pub fn id_of(event: &Value) -> String {
     match event["id"].as_str() {
         Some(id) => format!("stripe:{id}"),
+        None if event["event_type"].is_string() => format!("paddle:{}", event["event_id"].as_str().unwrap()),
         None => format!("kinde:{}", event["event_id"].as_str().unwrap()),
     }
 }
 
 pub async fn deliver(stack: &Stack, event: &Value) -> Value {
-    let is_stripe = event["object"].is_string();
-    if is_stripe { stack.deliver_stripe(event).await } else { stack.deliver_kinde(event).await }.is(200)
+    stack.post_webhook(stack.signed(event)).await.is(200)
 }
 
 pub async fn apply(worker: &Services, event: &Value) {

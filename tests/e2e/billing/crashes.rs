@@ -24,7 +24,17 @@ pub async fn die_after_claiming(stack: &Stack, event: &Value) {
 
 /// `events` gives those that come first and, last, the one that is struck.
 async fn strike_each_write(events: fn(&Case) -> Vec<Value>, expected: Value, entries: usize) {
-    let stack = Stack::start(CATALOG).await;
+    strike_each_write_under(CATALOG, events, expected, entries, &["applied"]).await;
+}
+
+pub async fn strike_each_write_under(
+    catalog: &str,
+    events: fn(&Case) -> Vec<Value>,
+    expected: Value,
+    entries: usize,
+    statuses: &[&str],
+) {
+    let stack = Stack::start(catalog).await;
     for mishap in [Mishap::Conflict, Mishap::LostReply, Mishap::Death] {
         for write in 0.. {
             println!("{mishap:?} at write {write}");
@@ -35,7 +45,7 @@ async fn strike_each_write(events: fn(&Case) -> Vec<Value>, expected: Value, ent
                 deliver(&stack, event).await;
                 apply(&instance, event).await;
             }
-            let Signed { provider, headers, body } = Signed::by_stripe(stack.stripe.sign(&event));
+            let Signed { provider, headers, body } = stack.signed(&event);
             stack.dynamo.plan(Some((write, mishap)));
             let work = async {
                 assert!(!instance.intake.receive(provider, &headers, body.as_bytes()).await.unwrap().duplicate);
@@ -52,7 +62,8 @@ async fn strike_each_write(events: fn(&Case) -> Vec<Value>, expected: Value, ent
             stack.sweep().await;
             stack.apply().await;
             assert_has(&case.view().await, expected.clone());
-            assert_has(&record(&stack, &event).await, json!({"status": "applied", "seen_count": 1}));
+            let record = record(&stack, &event).await;
+            assert!(statuses.iter().any(|status| record["status"] == *status) && record["seen_count"] == 1, "{record}");
             assert_eq!(stack.list(&case.path("/ledger")).await.len(), entries);
         }
     }

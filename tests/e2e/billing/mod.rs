@@ -1,7 +1,7 @@
 //! Webhooks, plans, packs and recovery.
 
 pub mod case;
-mod crashes;
+pub mod crashes;
 mod cycles;
 mod histories;
 mod inbox;

@@ -3,7 +3,7 @@
 use axum::http::HeaderMap;
 use secrecy::SecretString;
 use serde_json::{Value, json};
-use tallyhold_providers::stripe::{sign, verify};
+use tallyhold_providers::stripe::SIGNATURE;
 use tallyhold_rules::Time;
 use tallyhold_rules::time::SECOND;
 use tallyhold_sandbox::dynamo::Faults;
@@ -33,9 +33,9 @@ fn key_fetches(stack: &Stack) -> usize {
 fn a_known_signature_verifies_and_a_blank_secret_never_does() {
     let (body, at) = (br#"{"id":"evt_demo","object":"event"}"#, Time::from_seconds(1_800_000_000).unwrap());
     let header = "t=1800000000,v1=58e07414539b84585c5a4bee0272a433b306126b317916b3222bb4133c6c80f1";
-    assert!(verify(header, body, &[SecretString::from("whsec_demo_old")], at).is_ok());
+    assert!(SIGNATURE.verify(header, body, &[SecretString::from("whsec_demo_old")], at).is_ok());
     for blank in ["", " \n"] {
-        assert!(verify(&sign(blank, body, at), body, &[SecretString::from(blank)], at).is_err());
+        assert!(SIGNATURE.verify(&SIGNATURE.sign(blank, body, at), body, &[SecretString::from(blank)], at).is_err());
     }
 }
 
@@ -44,7 +44,7 @@ async fn any_stripe_signature_may_match_any_secret_for_five_minutes() {
     let secrets = r#"["UNSET", "KINDE_CLIENT_SECRET", "STRIPE_WEBHOOK_SECRET"]"#;
     let stack = Stack::start(&CATALOG.replace(r#"["STRIPE_WEBHOOK_SECRET"]"#, secrets)).await;
     let (body, now) = (Case::new(&stack).bought("small", 0).to_string().into_bytes(), stack.now());
-    let (good, wrong) = (sign(WEBHOOK_SECRET, &body, now), sign("whsec_other", &body, now));
+    let (good, wrong) = (SIGNATURE.sign(WEBHOOK_SECRET, &body, now), SIGNATURE.sign("whsec_other", &body, now));
     let v1 = |header: &str| header.split_once(',').unwrap().1.to_owned();
     let before = stack.items();
     let refused = [
@@ -52,9 +52,9 @@ async fn any_stripe_signature_may_match_any_secret_for_five_minutes() {
         wrong.clone(),
         v1(&good),
         good.replace("v1=", "v0="),
-        sign("", &body, now),
-        sign(WEBHOOK_SECRET, b"{}", now),
-        sign(WEBHOOK_SECRET, &body, now - 301 * SECOND),
+        SIGNATURE.sign("", &body, now),
+        SIGNATURE.sign(WEBHOOK_SECRET, b"{}", now),
+        SIGNATURE.sign(WEBHOOK_SECRET, &body, now - 301 * SECOND),
     ];
     for header in refused {
         assert_eq!(to_stripe(&stack, &header, &body).await.status, 401, "{header}");
@@ -63,8 +63,8 @@ async fn any_stripe_signature_may_match_any_secret_for_five_minutes() {
     let accepted = [
         format!("{good},{}", v1(&wrong)),
         format!("{wrong},{},v0=00,secret=masked", v1(&good)),
-        sign(CLIENT_SECRET, &body, now),
-        sign(WEBHOOK_SECRET, &body, now - 300 * SECOND),
+        SIGNATURE.sign(CLIENT_SECRET, &body, now),
+        SIGNATURE.sign(WEBHOOK_SECRET, &body, now - 300 * SECOND),
     ];
     for header in accepted {
         assert_eq!(to_stripe(&stack, &header, &body).await.status, 200, "{header}");
@@ -133,7 +133,9 @@ async fn a_signed_body_that_is_no_event_is_refused() {
     let bodies: [&[u8]; 7] =
         [b"", b"{", b"[]", b"\xff", br#"{"id": "evt_1"}"#, br#"{"type": "a"}"#, br#"{"id": 1, "type": "a"}"#];
     for body in bodies {
-        to_stripe(&stack, &sign(WEBHOOK_SECRET, body, stack.now()), body).await.is_problem(400, "invalid_request");
+        to_stripe(&stack, &SIGNATURE.sign(WEBHOOK_SECRET, body, stack.now()), body)
+            .await
+            .is_problem(400, "invalid_request");
     }
     let access_token = with(Case::new(&stack).kinde_plan("pro", 0), json!({"sub": "kp_1", "aud": []}));
     for claims in [json!({}), json!({"event_id": "event_1"}), access_token] {
@@ -152,10 +154,10 @@ async fn an_event_of_one_mebibyte_is_stored_whole() {
         Value::from(format!("{}{}", event["note"].as_str().unwrap(), "x".repeat(MIB - event.to_string().len())));
     let body = event.to_string().into_bytes();
     assert_eq!(body.len(), MIB);
-    to_stripe(&stack, &sign(WEBHOOK_SECRET, &body, stack.now()), &body).await.is(200);
+    to_stripe(&stack, &SIGNATURE.sign(WEBHOOK_SECRET, &body, stack.now()), &body).await.is(200);
     stack.apply().await;
     assert!(record(&stack, &event).await["payload"] == event);
     assert_has(&case.view().await, plan("pro"));
     let body = [body, b" ".into()].concat();
-    to_stripe(&stack, &sign(WEBHOOK_SECRET, &body, stack.now()), &body).await.is_problem(413, "too_large");
+    to_stripe(&stack, &SIGNATURE.sign(WEBHOOK_SECRET, &body, stack.now()), &body).await.is_problem(413, "too_large");
 }

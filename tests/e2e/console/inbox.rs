@@ -85,8 +85,11 @@ async fn a_payload_keeps_its_numbers_and_its_order() {
     let body = format!(
         r#"{{"id":"evt_1","object":"event","type":"x.y","created":1800000000,"livemode":false,"data":{data}}}"#
     );
-    let signature =
-        tallyhold_providers::stripe::sign(tallyhold_sandbox::stripe::WEBHOOK_SECRET, body.as_bytes(), stack.now());
+    let signature = tallyhold_providers::stripe::SIGNATURE.sign(
+        tallyhold_sandbox::stripe::WEBHOOK_SECRET,
+        body.as_bytes(),
+        stack.now(),
+    );
     Answer::of(stack.request("POST", "/webhooks/stripe").header("stripe-signature", signature).body(body))
         .await
         .is(200);

@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 use tallyhold_rules::Time;
 use tallyhold_rules::time::{DAY, MINUTE, SECOND};
 
-use super::model::{Claim, MEMBERS, ON_KINDE, ON_STRIPE, PRICED, TIGHT, TOPPED_UP};
+use super::model::{Claim, MEMBERS, ON_KINDE, ON_PADDLE, ON_STRIPE, PRICED, TIGHT, TOPPED_UP};
 use super::world::World;
 use super::{Task, Violation};
 
 pub fn any(world: &World) -> Task<'_> {
-    let account =
-        world.one_of(&[TIGHT, TIGHT, ON_STRIPE, ON_STRIPE, ON_KINDE, ON_KINDE, PRICED, PRICED, PRICED, TOPPED_UP]);
+    let account = world.one_of(&[
+        TIGHT, TIGHT, ON_STRIPE, ON_STRIPE, ON_KINDE, ON_KINDE, ON_PADDLE, PRICED, PRICED, PRICED, TOPPED_UP,
+    ]);
     let member = world.chance(0.4).then(|| world.one_of(&MEMBERS));
     let actor = Actor { world, account, member, key: world.model.borrow_mut().fresh_key() };
     match world.pick(0..20) {

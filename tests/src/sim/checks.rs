@@ -8,7 +8,7 @@ use tallyhold_rules::Time;
 use tallyhold_rules::time::{DAY, Span};
 use tallyhold_runtime::Metric;
 
-use super::model::{ACCOUNTS, MEMBERS, ON_KINDE, ON_STRIPE, PRICED, TOPPED_UP};
+use super::model::{ACCOUNTS, MEMBERS, ON_KINDE, ON_PADDLE, ON_STRIPE, PRICED, TOPPED_UP};
 use super::world::World;
 use super::{Violation, price_list, top_ups};
 
@@ -166,7 +166,11 @@ fn check_ledger(world: &World, account: &'static str, ledger: &[Value]) -> Resul
     let purchased =
         sum(ledger.iter().filter(|entry| entry["kind"] == "pack" || entry["kind"] == "take_back"), "credits");
     if account != PRICED && account != TOPPED_UP {
-        let expected = if account == ON_STRIPE { model.purchased_credits() } else { 0 };
+        let expected = match account {
+            ON_STRIPE => model.purchased_credits(),
+            ON_PADDLE => model.paddle.purchased_credits(),
+            _ => 0,
+        };
         demand!(purchased, expected, "purchased credits of {account}");
     }
     Ok(())
@@ -177,6 +181,7 @@ fn check_plan(world: &World, account: &str, view: &Value, ledger: &[Value]) -> R
     let (plan, past_due_since) = match account {
         ON_STRIPE => (model.stripe_plan_at(world.now()), model.past_due_since),
         ON_KINDE => (model.kinde_plan, None),
+        ON_PADDLE => return model.paddle.check_plan(view, world.now()),
         PRICED => {
             let in_order = in_commit_order(world, account, ledger);
             return price_list::check(&model, &in_order, view, world.schedule.anchor, world.now());

@@ -13,6 +13,7 @@ macro_rules! demand {
 mod actors;
 mod checks;
 mod model;
+mod paddle;
 mod price_list;
 mod providers;
 mod top_ups;
@@ -102,6 +103,7 @@ async fn round(world: &World, is_night: bool) -> Result<(), Violation> {
     let mut tasks: Vec<Task> =
         (0..ACTORS_PER_ROUND).map(|_| task_after(world, spread_ms, actors::any(world))).collect();
     tasks.push(task_after(world, spread_ms, Box::pin(providers::act(world))));
+    tasks.push(task_after(world, spread_ms, Box::pin(paddle::act(world))));
     tasks.extend(world.chance(0.3).then(|| task_after(world, spread_ms, Box::pin(actors::change_plan(world)))));
     tasks.push(task_after(world, spread_ms, Box::pin(providers::deliver_late(world, 0.4))));
     tasks.extend(world.chance(0.1).then(|| task_after(world, spread_ms, Box::pin(providers::outage(world)))));

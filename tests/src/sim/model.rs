@@ -15,13 +15,14 @@ pub const TIGHT_LIMIT: i64 = 1_500;
 pub const MEMBER_LIMIT: i64 = 600;
 pub const ON_STRIPE: &str = "on-stripe";
 pub const ON_KINDE: &str = "on-kinde";
+pub const ON_PADDLE: &str = "on-paddle";
 /// Like the tight one, on daily cycles and a plan with windows, a bonus, rollover, slots and a gauge.
 pub const PRICED: &str = "priced";
 pub const SLOTS: usize = 3;
 pub const PROJECTS: i64 = 5;
 /// It has no allowance, and buys its credits automatically.
 pub const TOPPED_UP: &str = "topped-up";
-pub const ACCOUNTS: [&str; 5] = [TIGHT, ON_STRIPE, ON_KINDE, PRICED, TOPPED_UP];
+pub const ACCOUNTS: [&str; 6] = [TIGHT, ON_STRIPE, ON_KINDE, ON_PADDLE, PRICED, TOPPED_UP];
 pub const MEMBERS: [&str; 2] = ["ann", "bo"];
 
 /// An account and an entry id.
@@ -60,9 +61,9 @@ pub struct Model {
     pub stripe_limit: i64,
     pub stripe_plan: &'static str,
     pub past_due_since: Option<Time>,
-    pub agreed_at: Time,
     pub kinde_plan: &'static str,
     pub packs: Vec<Pack>,
+    pub paddle: super::paddle::Truth,
     /// The priced account's grants and packs, by the key that their entry has.
     pub lots: BTreeMap<String, (i64, Option<Time>)>,
     /// Holds that are sure to have a slot.

@@ -100,10 +100,11 @@ pub async fn end_trial(world: &World) -> Result<(), Violation> {
 
 /// One provider answers nothing for a while.
 pub async fn outage(world: &World) -> Result<(), Violation> {
-    let is_stripe = world.chance(0.5);
-    let set_down = |is_down| match is_stripe {
-        true => world.stripe.state().faults.is_down = is_down,
-        false => world.kinde.state().faults.is_down = is_down,
+    let provider = world.pick(0..3);
+    let set_down = |is_down| match provider {
+        0 => world.stripe.state().faults.is_down = is_down,
+        1 => world.kinde.state().faults.is_down = is_down,
+        _ => world.paddle.state().faults.is_down = is_down,
     };
     set_down(true);
     world.sleep(world.pick(SECOND..3 * MINUTE)).await;
@@ -129,6 +130,9 @@ pub async fn deliver_late(world: &World, share: f64) -> Result<(), Violation> {
 async fn deliver(world: &World, event: &Value) -> Result<(), Violation> {
     let answer = match event["object"] == "event" {
         true => world.resend("POST", "/webhooks/stripe", || world.stripe.sign(event)).await?,
+        false if event["event_type"].is_string() => {
+            world.resend("POST", "/webhooks/paddle", || world.paddle.sign(event)).await?
+        }
         false => world.resend("POST", "/webhooks/kinde", || (world.kinde.sign(event), String::new())).await?,
     };
     if answer.0 == 200 { Ok(()) } else { Err(format!("a delivery answered {} {}", answer.0, answer.1)) }
@@ -167,8 +171,7 @@ fn change_at_kinde(world: &World) -> Option<Value> {
     if world.model.borrow().cancelled_at.contains_key(ON_KINDE) {
         return None;
     }
-    // A cancellation right after a plan change cannot be told from that change's own.
-    if world.chance(0.94) || world.now() - world.model.borrow().agreed_at < 10 * SECOND {
+    if world.chance(0.94) {
         return Some(agree_at_kinde(world, world.one_of(&PLANS)));
     }
     world.kinde.cancel("customer_1");
@@ -184,7 +187,6 @@ fn change_at_kinde(world: &World) -> Option<Value> {
 fn agree_at_kinde(world: &World, plan: &'static str) -> Value {
     world.kinde.agree("customer_1", plan, world.schedule);
     world.model.borrow_mut().kinde_plan = plan;
-    world.model.borrow_mut().agreed_at = world.now();
     world.kinde.event("plan_changed", "customer_1", ON_KINDE, json!({"plan": {"key": plan}}), world.now())
 }
 

@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
+use tallyhold_sandbox::paddle::FakePaddle;
 
-use axum::Router;
 use serde_json::{Value, json};
 use tallyhold_platform::sqs::SqsBatch;
 use tallyhold_platform::{Ports, Services};
@@ -16,7 +16,9 @@ use tallyhold_runtime::{Clock, Deadline};
 use tallyhold_sandbox::dynamo::{Dynamo, Faults};
 use tallyhold_sandbox::kinde::FakeKinde;
 use tallyhold_sandbox::stripe::FakeStripe;
-use tallyhold_sandbox::{InProcessTransport, Listener, LocalQueue, QueueFaults, RecordedMetrics, VirtualClock};
+use tallyhold_sandbox::{
+    InProcessTransport, Listener, LocalQueue, QueueFaults, RecordedMetrics, StandIns, VirtualClock,
+};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::model::Model;
@@ -34,15 +36,15 @@ const LATE_TRY_MS: i64 = 30_000;
 const CATALOG: &str = r#"
 default_plan = "free"
 features = { tokens = { kind = "gated", alerts = [20, 50] }, clicks = { kind = "counted" }, projects = { kind = "gauge" } }
-packs.small = { feature = "tokens", amount = 1000 }
+packs.small = { feature = "tokens", amount = 1000, paddle = ["pri_small", "pro_small"] }
 packs.short = { feature = "tokens", amount = 20, expires_after = "2d", stripe = ["price_short"] }
 packs.refill = { feature = "tokens", amount = 1000, stripe = ["price_refill"] }
 endpoints.app = { url = "http://127.0.0.1/app", secrets = ["NOTICE_SECRET"] }
 plans.prepaid = {}
-addons.boost = { limits = { tokens = 70 }, stripe = ["boost"] }
+addons.boost = { limits = { tokens = 70 }, stripe = ["boost"], paddle = ["pri_boost"] }
 plans.free = { limits = { tokens = 1500 }, member_limits = { tokens = 600 } }
-plans.basic = { rank = 1, limits = { tokens = 500 }, overage = { tokens = 700 }, stripe = ["basic"], kinde = ["basic"] }
-plans.team = { rank = 2, limits = { tokens = 300 }, per_seat = ["tokens"], overage = { tokens = 900 }, past_due_grace = "1d", stripe = ["team"], kinde = ["team"] }
+plans.basic = { rank = 1, limits = { tokens = 500 }, overage = { tokens = 700 }, stripe = ["basic"], kinde = ["basic"], paddle = ["pri_basic"] }
+plans.team = { rank = 2, limits = { tokens = 300 }, per_seat = ["tokens"], overage = { tokens = 900 }, past_due_grace = "1d", stripe = ["team"], kinde = ["team"], paddle = ["pri_team"] }
 
 [providers.stripe]
 webhook_secrets = ["STRIPE_WEBHOOK_SECRET"]
@@ -50,6 +52,12 @@ api_key = "STRIPE_API_KEY"
 api_url = "http://127.0.0.1/stripe"
 meters = { clicks = { name = "clicks" }, tokens = { name = "tokens", bill = "overage" } }
 late_usage = "{late}"
+
+[providers.paddle]
+webhook_secrets = ["PADDLE_WEBHOOK_SECRET"]
+api_key = "PADDLE_API_KEY"
+api_url = "http://127.0.0.1/paddle"
+unbilled_overage = true
 
 [providers.kinde]
 url = "http://127.0.0.1/kinde"
@@ -74,11 +82,12 @@ pub struct World {
     pub model: RefCell<Model>,
     pub stripe: FakeStripe,
     pub kinde: FakeKinde,
+    pub paddle: FakePaddle,
     pub app: Listener,
     pub dynamo: Dynamo,
     pub metrics: Arc<RecordedMetrics>,
     pub writers: Arc<Writers>,
-    /// Both providers bill weekly from the start.
+    /// Stripe and Kinde bill weekly from the start.
     pub schedule: Schedule,
     clock: VirtualClock,
     queue: Arc<LocalQueue>,
@@ -99,12 +108,9 @@ impl World {
         // Near a month's end, so that the account with calendar cycles gets a new one too.
         let start = time("2027-01-24T00:00:00Z") + random.i64(0..86_400) * 1_000;
         let clock = VirtualClock::starting_at(start);
-        let (stripe, kinde) = (FakeStripe::new(Arc::new(clock)), FakeKinde::new(Arc::new(clock)));
-        let app = Listener::default();
-        let providers = Router::new()
-            .nest_service("/stripe", stripe.router())
-            .nest_service("/kinde", kinde.router())
-            .nest_service("/app", app.router());
+        let (stand_ins, app) = (StandIns::new(Arc::new(clock)), Listener::default());
+        let providers = stand_ins.router("").nest_service("/app", app.router());
+        let StandIns { stripe, kinde, paddle } = stand_ins;
         let dynamo = Dynamo::in_memory(seed).await.expect("the emulator starts");
         let ((queue, messages), metrics) = (LocalQueue::new(seed), Arc::new(RecordedMetrics::default()));
         let (queue, writers) = (Arc::new(queue), Arc::new(Writers::default()));
@@ -138,6 +144,7 @@ impl World {
             model,
             stripe,
             kinde,
+            paddle,
             app,
             outgoing,
             dynamo,
@@ -180,8 +187,8 @@ impl World {
             max_delay_ms: 3_000,
         });
         self.kill_chance.set(share(0.2));
-        let (mut stripe, mut kinde) = (self.stripe.state(), self.kinde.state());
-        for faults in [&mut stripe.faults, &mut kinde.faults] {
+        let (mut stripe, mut kinde, mut paddle) = (self.stripe.state(), self.kinde.state(), self.paddle.state());
+        for faults in [&mut stripe.faults, &mut kinde.faults, &mut paddle.faults] {
             (faults.fail, faults.rate_limit, faults.lose) = (share(0.08), share(0.04), share(0.2));
             faults.random = self.random.borrow_mut().fork();
         }
@@ -194,7 +201,7 @@ impl World {
         self.queue.set_faults(QueueFaults::default());
         self.kill_chance.set(0.0);
         self.app.heard().fails_with = None;
-        (self.stripe.state().faults, self.kinde.state().faults) = Default::default();
+        (self.stripe.state().faults, self.kinde.state().faults, self.paddle.state().faults) = Default::default();
     }
 
     pub fn now(&self) -> Time {

@@ -14,7 +14,13 @@ pub struct Link {
     pub account: AccountId,
 }
 
-pub fn read(path: &Path, fields: &'static [Field]) -> Result<Vec<Link>, Failure> {
+pub fn read(path: &Path, provider: &str) -> Result<Vec<Link>, Failure> {
+    // A field's names last as long as the command does.
+    let named = ["customer", "customer_id", "id"].map(|ending| &*format!("{provider}_{ending}").leak());
+    let fields = &[
+        Field::required("customer", [&["customer_id"], &named[..]].concat().leak()),
+        Field::required("account", &["account_id", "tallyhold_account"]),
+    ];
     let input::Records { rows, mut mistakes, .. } = input::read_records(path, &Schema::new(fields))?;
     let mut links: BTreeMap<Key, Link> = BTreeMap::new();
     for row in rows {

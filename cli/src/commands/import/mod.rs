@@ -1,4 +1,4 @@
-//! `tallyhold import stripe`
+//! `tallyhold import`
 
 mod checkpoint;
 mod map;
@@ -14,37 +14,31 @@ use self::checkpoint::Checkpoint;
 use self::map::Link;
 use crate::client::Client;
 use crate::exit::{Exit, Failure, Mistake, Outcome, located};
-use crate::input::Field;
 use crate::output::{self, Output, Progress, count, records};
 
 const LINKS_AT_ONCE: usize = 8;
 
-const MAP_FIELDS: [Field; 2] = [
-    Field::required("customer", &["customer_id", "stripe_customer", "stripe_customer_id", "stripe_id"]),
-    Field::required("account", &["account_id", "tallyhold_account"]),
-];
-
-#[derive(clap::Subcommand)]
-pub enum Source {
-    /// Read every Stripe subscription, and give each account its plan
-    #[command(after_help = "\
+#[derive(clap::Args)]
+#[command(after_help = "\
 An import that stops goes on where it was. One that ended is safe to run again.
 Exits with 1 if a subscription could not be placed or a link was refused.
 
 Examples:
   tallyhold import stripe
   tallyhold import stripe --map customers.csv")]
-    Stripe {
-        /// A CSV with the columns customer and account, for customers whose metadata names no account
-        #[arg(long, value_name = "FILE")]
-        map: Option<PathBuf>,
-        /// Where an unfinished import keeps its place
-        #[arg(long, value_name = "FILE", default_value = "tallyhold-import.json")]
-        checkpoint: PathBuf,
-        /// Start from the first subscription, whatever the checkpoint says
-        #[arg(long)]
-        restart: bool,
-    },
+pub struct Options {
+    /// Whose subscriptions to read
+    #[arg(value_parser = super::provider_names())]
+    provider: String,
+    /// A CSV with the columns customer and account, for customers whose data at the provider names no account
+    #[arg(long, value_name = "FILE")]
+    map: Option<PathBuf>,
+    /// Where an unfinished import keeps its place
+    #[arg(long, value_name = "FILE", default_value = "tallyhold-import.json")]
+    checkpoint: PathBuf,
+    /// Start from the first subscription, whatever the checkpoint says
+    #[arg(long)]
+    restart: bool,
 }
 
 #[derive(Deserialize)]
@@ -54,12 +48,12 @@ struct Page {
     next_cursor: Option<String>,
 }
 
-pub async fn run(source: Source, client: &Client, output: Output) -> Outcome {
-    let Source::Stripe { map, checkpoint: path, restart } = source;
-    let links = map.as_deref().map(|file| map::read(file, &MAP_FIELDS)).transpose()?.unwrap_or_default();
-    let mut checkpoint = Checkpoint::load(&path, client.address(), &links, restart)?;
-    let refused = link_all(&links, client).await?;
-    import_pages(&mut checkpoint, &path, client).await?;
+pub async fn run(options: Options, client: &Client, output: Output) -> Outcome {
+    let Options { provider, map, checkpoint: path, restart } = options;
+    let links = map.as_deref().map(|file| map::read(file, &provider)).transpose()?.unwrap_or_default();
+    let mut checkpoint = Checkpoint::load(&path, client.address(), &provider, &links, restart)?;
+    let refused = link_all(&provider, &links, client).await?;
+    import_pages(&provider, &mut checkpoint, &path, client).await?;
     Checkpoint::remove(&path)?;
 
     let (linked, Checkpoint { imported, unplaced, .. }) = (links.len() - refused.len(), checkpoint);
@@ -74,7 +68,7 @@ pub async fn run(source: Source, client: &Client, output: Output) -> Outcome {
         if !unplaced.is_empty() {
             lines.push(format!("Could not place {}:", count(unplaced.len(), "subscription")));
             lines.extend(records(&unplaced, &["subscription", "customer", "reason"], ""));
-            lines.push("Name their accounts in a --map file or in Stripe's metadata, and import again.".into());
+            lines.push("Name their accounts in a --map file or at the provider, and import again.".into());
         }
         lines
     });
@@ -82,10 +76,10 @@ pub async fn run(source: Source, client: &Client, output: Output) -> Outcome {
 }
 
 /// Answers the links that the stack refused.
-async fn link_all(links: &[Link], client: &Client) -> Result<Vec<Mistake>, Failure> {
+async fn link_all(provider: &str, links: &[Link], client: &Client) -> Result<Vec<Mistake>, Failure> {
     let progress = Progress::bar("Linking customers", links.len());
     let link = async |Link { line, customer, account }: &Link| {
-        let body = json!({ "provider": "stripe", "customer": customer, "account": account });
+        let body = json!({ "provider": provider, "customer": customer, "account": account });
         (*line, client.send(client.request(Method::POST, &["v1", "admin", "links"]).json(&body)).await)
     };
     let (mut replies, mut refused) = (stream::iter(links).map(link).buffered(LINKS_AT_ONCE), Vec::new());
@@ -100,7 +94,12 @@ async fn link_all(links: &[Link], client: &Client) -> Result<Vec<Mistake>, Failu
     Ok(refused)
 }
 
-async fn import_pages(checkpoint: &mut Checkpoint, path: &Path, client: &Client) -> Result<(), Failure> {
+async fn import_pages(
+    provider: &str,
+    checkpoint: &mut Checkpoint,
+    path: &Path,
+    client: &Client,
+) -> Result<(), Failure> {
     let progress = Progress::counter("Reading subscriptions");
     if checkpoint.cursor.is_some() {
         let done = checkpoint.imported + checkpoint.unplaced.len();
@@ -108,7 +107,7 @@ async fn import_pages(checkpoint: &mut Checkpoint, path: &Path, client: &Client)
         progress.advance(done);
     }
     loop {
-        let request = client.request(Method::POST, &["v1", "admin", "import", "stripe"]);
+        let request = client.request(Method::POST, &["v1", "admin", "import", provider]);
         let reply = client.send(request.json(&json!({ "cursor": checkpoint.cursor }))).await;
         let page: Page = reply.and_then(|reply| reply.json()).map_err(|failure| match failure.exit {
             _ if checkpoint.cursor.is_none() => failure,

@@ -6,7 +6,7 @@ use reqwest::{Method, Url};
 use secrecy::ExposeSecret;
 use tallyhold_platform::EnvironmentSecrets;
 use tallyhold_providers::trial::{Finding, OwnTokens, Stop, require};
-use tallyhold_providers::{CheckedCatalog, Memory, Outside, Providers, REGISTERED};
+use tallyhold_providers::{CheckedCatalog, LIVE_MODE, Memory, Outside, Providers, REGISTERED};
 use tallyhold_rules::ProviderName;
 use tallyhold_runtime::{Error, HttpTransport, Random, Runtime, SystemClock};
 
@@ -49,6 +49,9 @@ pub async fn doctor(client: &Client) -> Result<Finding, Failure> {
     let failed = Vec::from_iter(checks.iter().filter(|it| it["health"] == "failed").map(|it| show(&it["name"])));
     if let Some(wrong) = REGISTERED.iter().find(|it| failed.contains(&format!("{} mode", it.name))) {
         return Err(live(&format!("the stack's {} key is not of its catalog's mode", wrong.name.title())));
+    }
+    if let Some(check) = checks.iter().find(|it| it["detail"] == LIVE_MODE) {
+        return Err(live(&format!("the stack's {} is live", show(&check["name"]))));
     }
     let why = format!("{} failed; run `tallyhold doctor`", failed.join(", "));
     Ok(require(failed.is_empty(), Stop::Failed, why)

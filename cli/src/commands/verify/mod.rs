@@ -13,7 +13,7 @@ mod walk;
 use std::time::Duration;
 
 use tallyhold_providers::trial::{Findings, Mode, Patience, Stop, Trial, Verdict};
-use tallyhold_providers::{Provider, Providers, REGISTERED, registered};
+use tallyhold_providers::{Provider, Providers, registered, registered_names};
 use tallyhold_rules::{Catalog, CustomerRef, ProviderName};
 
 use self::access::Redaction;
@@ -53,8 +53,7 @@ pub struct Options {
 
 fn customer(text: &str) -> Result<CustomerRef, String> {
     let (name, id) = text.split_once('=').ok_or("write it as PROVIDER=ID")?;
-    let known = || Vec::from_iter(REGISTERED.iter().map(|it| it.name.as_str())).join(" or ");
-    let (_, provider) = registered(name).ok_or_else(|| format!("the provider is {}", known()))?;
+    let (_, provider) = registered(name).ok_or_else(|| format!("the provider is {}", registered_names()))?;
     Ok(CustomerRef { provider, id: id.parse().map_err(|cause| format!("the id {cause}"))? })
 }
 

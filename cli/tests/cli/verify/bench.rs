@@ -116,12 +116,16 @@ impl Bench {
             assert!(stripe.customers.values().all(|it| it["deleted"] == true));
             assert!(stripe.subscriptions.values().all(|it| it["status"] == "canceled"));
             assert!(stripe.sessions.values().all(|it| it["status"] == "expired"));
+            let paddle = self.dev.stand_ins.paddle.state();
+            assert!(paddle.all("customers").all(|it| it["status"] == "archived"));
+            assert!(paddle.all("subscriptions").all(|it| it["status"] == "canceled"));
+            assert!(paddle.all("transactions").all(|it| it["status"] != "billed"));
         }
         let ada = json!({"id": "ada", "plan": "free", "payment": "ok", "customers": [{"provider": "kinde", "id": "customer_ada"}]});
         let wanted = Vec::from_iter((!self.dev.stand_ins.kinde.state().agreements.is_empty()).then_some(ada));
         self.await_list("/v1/admin/accounts", json!(wanted)).await;
         // The list leaves out an account that is closed and still owes a meter.
-        for part in ["stripe", "kinde"] {
+        for part in ["stripe", "kinde", "paddle"] {
             let account = format!("{}-{part}", self.last_run.borrow()).parse().unwrap();
             let is_gone = async || !matches!(self.dev.services.accounts.known_account(&account).await, Ok(Some(_)));
             await_that("an erasure is held up", is_gone).await;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod kinde;
+mod paddle;
 mod refusals;
 mod stack;
 mod stripe;
@@ -19,8 +20,9 @@ async fn everything_passes_against_the_stand_ins_and_nothing_is_left() {
     ran.prints("ok stack race 100 of 120 admitted")
         .prints("ok stripe refund refunding half takes back 250,000")
         .prints("ok kinde payloads customer.agreement_cancelled (agreement_id customer_id")
+        .prints("ok paddle pack the invoice buys a pack")
         .prints("skipped stripe paying in Checkout it takes a browser")
-        .prints("44 ok, 0 failed, 7 skipped.");
+        .prints("53 ok, 0 failed, 10 skipped.");
     bench.assert_nothing_is_left().await;
 }
 

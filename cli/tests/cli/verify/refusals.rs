@@ -7,11 +7,12 @@ use crate::scripted::{ok, scripted};
 async fn live_mode_and_bad_input_are_refused_before_anything_is_changed() {
     let mut bench = Bench::start().await;
     for (flags, cause) in [
-        ("--only paddle", "use stack or stripe or kinde"),
+        ("--only polar", "use stack or stripe or kinde or paddle"),
         ("--plan gold", "gold is not in the catalog"),
         ("--plan free", "its default plan"),
         ("--customer customer_1", "PROVIDER=ID"),
-        ("--customer paddle=1", "the provider is stripe or kinde"),
+        ("--customer polar=1", "the provider is stripe, kinde or paddle"),
+        ("--customer paddle=ctm_1", "makes its own"),
         ("--customer stripe=cus_1", "makes its own"),
     ] {
         bench.verify(flags).await.exits(2).complains(cause);
@@ -39,10 +40,15 @@ async fn live_mode_and_bad_input_are_refused_before_anything_is_changed() {
 }
 
 #[tokio::test]
-async fn a_stack_with_a_key_of_the_other_mode_is_refused() {
-    let catalog = axum::response::IntoResponse::into_response("default_plan = \"free\"\n[plans.free]\n");
-    let doctor = ok(json!({ "data": [{ "name": "stripe mode", "health": "failed" }] }));
-    let (shell, requests) = scripted(vec![catalog, doctor]).await;
-    shell.run("verify").await.exits(2).complains("the stack's Stripe key is not of its catalog's mode");
-    assert_eq!(requests.lock().unwrap().len(), 2);
+async fn a_stack_with_a_live_key_or_one_of_the_other_mode_is_refused() {
+    let rows = [
+        (json!({ "name": "stripe mode", "health": "failed" }), "the stack's Stripe key is not of its catalog's mode"),
+        (json!({ "name": "paddle mode", "health": "ok", "detail": "live" }), "the stack's paddle mode is live"),
+    ];
+    for (check, cause) in rows {
+        let catalog = axum::response::IntoResponse::into_response("default_plan = \"free\"\n[plans.free]\n");
+        let (shell, requests) = scripted(vec![catalog, ok(json!({ "data": [check] }))]).await;
+        shell.run("verify").await.exits(2).complains(cause);
+        assert_eq!(requests.lock().unwrap().len(), 2);
+    }
 }

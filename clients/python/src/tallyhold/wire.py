@@ -218,6 +218,7 @@ class AccountChanges(TypedDict):
     limits: NotRequired[Limits | None]
     mode: NotRequired[AccountMode | None]
     overage: NotRequired[Limits | None]
+    paddle_customer: NotRequired[str | None]
     # Overrides the provider.
     plan: NotRequired[str | None]
     spend_cap: NotRequired[Limits | None]

@@ -57,7 +57,7 @@ def walk(folder):
         ) as dev:
             seen = live(dev.url)
         app.shutdown()
-    stripe, kinde = json.loads((folder / "data/stand-ins.json").read_text())
+    stripe, kinde, _ = json.loads((folder / "data/stand-ins.json").read_text())
     return SimpleNamespace(notices=heard, stripe=stripe, kinde=kinde, **seen)
 
 

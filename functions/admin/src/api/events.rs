@@ -30,7 +30,7 @@ struct EventFilter {
 struct EventDetail {
     #[serde(flatten)]
     event: Event,
-    /// Stripe's body or Kinde's claims; `null` once dropped.
+    /// The delivery's body, or its token's claims; `null` once dropped.
     #[schema(required, value_type = Option<Object>)]
     payload: Option<Box<RawValue>>,
     receipts: Vec<Receipt>,

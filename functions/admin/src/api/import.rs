@@ -1,4 +1,4 @@
-//! The two steps of `tallyhold import stripe`.
+//! The two steps of `tallyhold import`.
 
 use axum::Json;
 use axum::extract::State;
@@ -6,22 +6,22 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use tallyhold_billing::{Links, Recovery};
 use tallyhold_platform::auth::AdminKey;
-use tallyhold_platform::extract::JsonBody;
+use tallyhold_platform::extract::{JsonBody, ProviderPath};
 use tallyhold_platform::{Problem, Services};
-use tallyhold_providers::{registered, stripe};
-use tallyhold_rules::{AccountId, CustomerRef, Key};
+use tallyhold_providers::{registered, registered_names};
+use tallyhold_rules::{AccountId, CustomerRef, Key, ProviderName};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub fn routes() -> OpenApiRouter<Services> {
-    OpenApiRouter::new().routes(routes!(link_customer)).routes(routes!(import_stripe))
+    OpenApiRouter::new().routes(routes!(link_customer)).routes(routes!(import_subscriptions))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct LinkRequest {
-    /// `stripe` or `kinde`.
+    /// As the catalog names it.
     #[schema(value_type = String)]
     provider: String,
     #[schema(value_type = String)]
@@ -52,6 +52,11 @@ struct Unplaced {
     reason: String,
 }
 
+fn provider_named(name: &str) -> Result<ProviderName, Problem> {
+    let unknown = || Problem::invalid(format!("provider: must be {}", registered_names()));
+    Ok(registered(name).ok_or_else(unknown)?.1)
+}
+
 /// Links a customer to an account, and keeps the account's other links.
 #[utoipa::path(post, path = "/v1/admin/links", request_body = LinkRequest, responses((status = 204)))]
 async fn link_customer(
@@ -59,20 +64,20 @@ async fn link_customer(
     State(links): State<Links>,
     JsonBody(link): JsonBody<LinkRequest>,
 ) -> Result<StatusCode, Problem> {
-    let unknown = || Problem::invalid("provider: must be stripe or kinde");
-    let (_, provider) = registered(&link.provider).ok_or_else(unknown)?;
+    let provider = provider_named(&link.provider)?;
     links.link_customer(&link.account, CustomerRef { provider, id: link.customer }).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// Imports up to 100 of Stripe's subscriptions.
-#[utoipa::path(post, path = "/v1/admin/import/stripe", request_body = ImportRequest, responses((status = 200, body = ImportPage)))]
-async fn import_stripe(
+/// Imports up to 100 of a provider's subscriptions.
+#[utoipa::path(post, path = "/v1/admin/import/{provider}", request_body = ImportRequest, responses((status = 200, body = ImportPage)))]
+async fn import_subscriptions(
     _: AdminKey,
     State(recovery): State<Recovery>,
+    ProviderPath(provider): ProviderPath,
     JsonBody(request): JsonBody<ImportRequest>,
 ) -> Result<Json<ImportPage>, Problem> {
-    let page = recovery.import(stripe::NAME, request.cursor.as_ref()).await?;
+    let page = recovery.import(provider_named(&provider)?, request.cursor.as_ref()).await?;
     let unplaced = page.unplaced.into_iter().map(|it| Unplaced {
         subscription: it.subscription,
         customer: it.customer,

@@ -176,7 +176,7 @@ impl Facts {
         self.apply_fact(&Fact::Checkout(purchase), Refetch::NotNeeded).await.map(drop)
     }
 
-    /// Grants each of the sale's packs in a transaction of its own, before the rest of what `fact` says.
+    /// Takes in each of the sale's lines in a transaction of its own, before the rest of what `fact` says.
     pub(crate) async fn apply_sale(
         &self,
         mut sale: Sale,
@@ -194,7 +194,8 @@ impl Facts {
             }
         }
         let mut effects = Vec::new();
-        for fact in sale.purchases.into_iter().map(Fact::Checkout) {
+        let returns = sale.returns.into_iter().map(|(intent, fact)| Fact::Return { intent, fact });
+        for fact in sale.purchases.into_iter().map(Fact::Checkout).chain(returns) {
             let effect = self.apply_fact(&fact, Refetch::NotNeeded).await?;
             effects.push((fact, effect));
         }

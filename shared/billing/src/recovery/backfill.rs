@@ -11,18 +11,21 @@ use crate::Recovery;
 
 /// Events can show up in a provider's list late.
 const OVERLAP_MS: i64 = HOUR;
+/// Every provider lists its events for at least this long.
 const RETENTION_MS: i64 = 30 * DAY;
 
 impl Recovery {
+    /// One provider's failure does not keep the others' events back.
     pub async fn backfill(&self, deadline: Deadline) -> Result<Walk, Error> {
+        let mut outcome = Ok(Walk::Finished);
         for provider in self.catalogs.providers().await?.all() {
-            if let Ok(directory) = provider.directory()
-                && self.backfill_from(provider.name(), directory, deadline).await? == Walk::Unfinished
-            {
-                return Ok(Walk::Unfinished);
+            let Ok(directory) = provider.directory() else { continue };
+            match self.backfill_from(provider.name(), directory, deadline).await {
+                Ok(Walk::Unfinished) => return Ok(Walk::Unfinished),
+                walked => outcome = outcome.and(walked),
             }
         }
-        Ok(Walk::Finished)
+        outcome
     }
 
     /// The cursor in time moves only after the last page.

@@ -1,6 +1,6 @@
 //! Reads one account's state from its providers now.
 
-use tallyhold_providers::{Directory, Fact, Follows, ReadCheckout, Refetch};
+use tallyhold_providers::{Directory, Fact, Follows, Providers, ReadCheckout, Refetch};
 use tallyhold_rules::billing::causes;
 use tallyhold_rules::ids::quoted;
 use tallyhold_rules::review::ReviewKind;
@@ -17,7 +17,7 @@ impl Recovery {
     pub async fn sync(&self, id: &AccountId, checkout_session: Option<&Key>) -> Result<(), Error> {
         let providers = self.catalogs.providers().await?;
         if let Some(session) = checkout_session {
-            self.sync_checkout(id, session, providers.directory()?).await?;
+            self.sync_checkout(id, session, &providers).await?;
         }
         let mut unknown = Vec::new();
         for customer in self.accounts.all_customers(id).await? {
@@ -46,10 +46,10 @@ impl Recovery {
     }
 
     /// The id comes from a browser, so it counts only if the session itself belongs to this account.
-    async fn sync_checkout(&self, id: &AccountId, session: &Key, directory: &dyn Directory) -> Result<(), Error> {
+    async fn sync_checkout(&self, id: &AccountId, session: &Key, providers: &Providers) -> Result<(), Error> {
         let not_ours = || Error::not_found(format!("checkout_session: account {id} has no session {session}"));
         let ReadCheckout { checkout, sale, is_complete, subscription } =
-            directory.checkout(session, &*self.catalogs.current().await?).await?.ok_or_else(not_ours)?;
+            find_checkout(session, providers).await?.ok_or_else(not_ours)?;
         let mut owner = checkout.named.clone();
         if let Some(subscription) = subscription.as_ref().filter(|_| owner.is_none()) {
             owner = subscription.named.clone()?;
@@ -95,4 +95,16 @@ impl Recovery {
         }
         Ok(())
     }
+}
+
+/// From whichever provider knows it. One that fails does not keep the others from being asked.
+async fn find_checkout(session: &Key, providers: &Providers) -> Result<Option<ReadCheckout>, Error> {
+    let mut unfound = Ok(None);
+    for directory in providers.directories()? {
+        match directory.checkout(session, &providers.catalog).await {
+            Ok(Some(found)) => return Ok(Some(found)),
+            other => unfound = unfound.and(other),
+        }
+    }
+    unfound
 }

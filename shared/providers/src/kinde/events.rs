@@ -13,6 +13,16 @@ use crate::fields::{self, odd};
 use crate::kinde::history::{KindeChange, KindeFact};
 use crate::{Fact, Skip, SubscriptionUpdate};
 
+pub(super) const HANDLED_TYPES: [&str; 7] = [
+    "customer.plan_assigned",
+    "customer.plan_changed",
+    "customer.agreement_created",
+    "customer.agreement_cancelled",
+    "customer.payment_succeeded",
+    "customer.payment_failed",
+    "customer.invoice_overdue",
+];
+
 /// Access and ID tokens are signed with the same keys, and users hold them.
 const SIGN_IN_CLAIMS: [&str; 5] = ["sub", "aud", "azp", "gty", "scp"];
 

@@ -1,23 +1,15 @@
 //! What a person has to set up at Kinde.
 
 use super::Kinde;
+use super::events::HANDLED_TYPES;
 use crate::{SecretNames, Setup};
 
 impl Setup for Kinde {
     fn secret_names(&self) -> SecretNames {
-        let secret = self.settings.iter().flat_map(|settings| &settings.client_secret);
-        SecretNames { webhook: Vec::new(), outgoing: secret.map(|name| name.as_str().into()).collect() }
+        SecretNames::of(&[], self.settings.as_ref().and_then(|settings| settings.client_secret.as_ref()))
     }
 
     fn event_types(&self) -> Vec<&'static str> {
-        vec![
-            "customer.plan_assigned",
-            "customer.plan_changed",
-            "customer.agreement_created",
-            "customer.agreement_cancelled",
-            "customer.payment_succeeded",
-            "customer.payment_failed",
-            "customer.invoice_overdue",
-        ]
+        HANDLED_TYPES.into()
     }
 }

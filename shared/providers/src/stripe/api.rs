@@ -9,6 +9,7 @@ use tallyhold_runtime::{ProviderError, Transport};
 
 use super::events::HANDLED_TYPES;
 use crate::Listing;
+pub(super) use crate::call::segment;
 use crate::call::{Body, Call};
 
 pub(super) const API_VERSION: (&str, &str) = ("stripe-version", "2025-09-30.clover");
@@ -132,8 +133,4 @@ impl StripeApi {
     pub async fn probe(&self, resource: &str) -> Result<(), ProviderError> {
         self.get(&format!("/v1/{resource}"), &[("limit", "1")]).await.map(drop)
     }
-}
-
-pub(super) fn segment(id: &Key) -> String {
-    url::form_urlencoded::byte_serialize(id.as_str().as_bytes()).collect()
 }

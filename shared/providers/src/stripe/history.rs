@@ -1,11 +1,10 @@
 //! One Stripe subscription, folded from its snapshots.
 
+use crate::items;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use tallyhold_rules::billing::{Pause, PaymentFact, Subscription, SubscriptionState, Term, causes};
-use tallyhold_rules::catalog::Role;
-use tallyhold_rules::ids::quoted;
+use tallyhold_rules::billing::{Pause, PaymentFact, Subscription, SubscriptionState, Term};
 use tallyhold_rules::review::{NewReview, ReviewKind};
 use tallyhold_rules::time::MINUTE;
 use tallyhold_rules::{AccountId, Catalog, CustomerRef, Key, Time};
@@ -14,7 +13,8 @@ use super::{NAME, invoices, same_second};
 use crate::facts::{StoredPayment, is_default};
 use crate::stripe::invoices::{Invoice, Invoices};
 use crate::stripe::settings::PausedCollection;
-use crate::stripe::snapshot::{Item, PauseCollection, Snapshot, Status};
+use crate::stripe::snapshot::{PauseCollection, Snapshot, Status};
+
 /// Older snapshots are kept only where they changed something.
 const RECENT_SNAPSHOTS: usize = 30;
 const MAX_SNAPSHOTS: usize = 80;
@@ -47,27 +47,8 @@ impl Snapshots {
         self.prune();
     }
 
-    /// A price that the catalog no longer names keeps the plan or add-on that this subscription last had it for.
     pub(super) fn find_plans(&mut self, catalog: &Catalog) {
-        let (mut listed, mut remembered) = (BTreeMap::new(), BTreeMap::new());
-        let by_catalog = |item: &Item| {
-            catalog.role_of(NAME, item.names()).map(|role| match role {
-                Role::Plan(name) => (Some(name.clone()), None),
-                Role::Addon(name) => (None, Some(name.clone())),
-                Role::Pack(_) | Role::Ignored => (None, None),
-            })
-        };
-        for item in self.snapshots.iter().flat_map(|snapshot| &snapshot.items) {
-            listed.extend(by_catalog(item).map(|role| (item.price.clone(), role)));
-            if item.plan.is_some() || item.addon.is_some() {
-                remembered.insert(item.price.clone(), (item.plan.clone(), item.addon.clone()));
-            }
-        }
-        for item in self.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.items) {
-            (item.plan, item.addon) = by_catalog(item)
-                .or(listed.get(&item.price).or(remembered.get(&item.price)).cloned())
-                .unwrap_or_default();
-        }
+        items::find_plans(NAME, self.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.items), catalog);
     }
 
     pub(super) fn add_invoice(&mut self, named: Option<&AccountId>, invoice: &Invoice) {
@@ -133,12 +114,9 @@ impl Snapshots {
     /// `subscription` is the one that this is the history of.
     pub(super) fn doubt(&self, subscription: &Subscription, catalog: &Catalog) -> Option<NewReview> {
         let life = self.life(catalog);
-        // An end does not mend it: the customer paid for a plan that they never got.
-        if let Some(paid) = life.iter().rfind(|it| it.gives_plan())
-            && let prices = paid.unknown_prices(catalog)
-            && (paid.has_unknown_price(catalog) || !prices.is_empty())
-        {
-            return Some(causes::unknown_price(&format!("price {}", listed(prices)), subscription));
+        let paid = life.iter().rfind(|it| it.gives_plan());
+        if let Some(unknown) = paid.and_then(|it| it.priced(catalog).unknown_price(subscription)) {
+            return Some(unknown);
         }
         life.last().filter(|last| last.has_test_clock && !last.status.is_terminal())?;
         let detail = format!(
@@ -150,12 +128,12 @@ impl Snapshots {
     }
 
     pub(super) fn lacks_plan(&self, catalog: &Catalog) -> bool {
-        self.life(catalog).iter().rfind(|it| it.gives_plan()).is_some_and(|it| it.has_unknown_price(catalog))
+        self.life(catalog).iter().rfind(|it| it.gives_plan()).is_some_and(|it| it.priced(catalog).lacks_plan())
     }
 
     pub(super) fn unknown_prices(&self, catalog: &Catalog) -> BTreeSet<String> {
-        let unknown = self.snapshots.iter().filter(|snapshot| snapshot.has_unknown_price(catalog));
-        unknown.map(|snapshot| listed(snapshot.items.iter().map(|item| item.price.as_str()))).collect()
+        let unknown = self.snapshots.iter().filter(|it| it.gives_plan() && it.priced(catalog).lacks_plan());
+        unknown.map(|snapshot| items::listed(snapshot.items.iter().map(|item| item.price.as_str()))).collect()
     }
 
     pub(super) fn state(
@@ -167,13 +145,11 @@ impl Snapshots {
         let mut state = SubscriptionState::blank(customer.clone());
         let (life, mut payments, mut before) = (self.life(catalog), Vec::new(), None);
         for snapshot in life.iter().copied() {
-            if snapshot.ends_plan() || snapshot.gives_plan() {
-                state.addons = if snapshot.ends_plan() { BTreeMap::new() } else { snapshot.addons() };
-            }
-            if snapshot.ends_plan() || (snapshot.gives_plan() && snapshot.is_meant_to_give_no_plan(catalog)) {
-                (state.plan, state.seats) = (None, None);
-            } else if let Some(item) = snapshot.plan_item(catalog).filter(|_| snapshot.gives_plan()) {
-                (state.plan, state.seats) = (item.plan.clone(), snapshot.seats(item, catalog));
+            if snapshot.ends_plan() {
+                (state.plan, state.seats, state.addons) = (None, None, BTreeMap::new());
+            } else if snapshot.gives_plan()
+                && let Some(item) = snapshot.priced(catalog).give(&mut state)
+            {
                 // A fetch may come long after the subscription began.
                 let period_start = item.period.map(|period| period.start).filter(|_| snapshot.is_fetched());
                 state.since.get_or_insert(period_start.unwrap_or(snapshot.at));
@@ -193,8 +169,8 @@ impl Snapshots {
             follow_terms(&mut state.terms, before, snapshot, catalog);
             before = Some(snapshot);
         }
-        state.awaits_payment =
-            before.is_some_and(|last| last.status == Status::Unpaid && !last.is_meant_to_give_no_plan(catalog));
+        state.awaits_payment = before
+            .is_some_and(|last| last.status == Status::Unpaid && !last.priced(catalog).is_meant_to_give_no_plan());
         let pause = before.filter(|_| state.plan.is_some()).and_then(|last| last.pause.clone());
         state.pause = pause.map(|PauseCollection { behavior, resumes_at }| Pause { behavior, resumes_at });
         if before.is_some_and(|last| last.pause.is_some()) && paused == PausedCollection::EndPlan {
@@ -242,9 +218,4 @@ fn follow_terms(terms: &mut Vec<Term>, before: Option<&Snapshot>, snapshot: &Sna
         _ => close(snapshot.ended_at.unwrap_or(snapshot.at)),
     }
     terms.retain(|term| !term.span.is_empty());
-}
-
-fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let names = names.into_iter().map(quoted).collect::<Vec<_>>().join(", ");
-    if names.is_empty() { "(none is listed)".into() } else { names }
 }

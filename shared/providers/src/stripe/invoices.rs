@@ -6,7 +6,8 @@ use tallyhold_rules::time::{HOUR, MINUTE, Span};
 use tallyhold_rules::{Catalog, Key, Time};
 
 use crate::facts::{StoredPayment, is_default};
-use crate::stripe::snapshot::{Item, Snapshot};
+use crate::items::Item;
+use crate::stripe::snapshot::Snapshot;
 
 const MAX_INVOICES: usize = 12;
 /// An invoice that a change causes is made with it, and finalized about an hour later.

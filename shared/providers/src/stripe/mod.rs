@@ -16,7 +16,6 @@ mod sales;
 mod same_second;
 mod settings;
 mod setup;
-mod signature;
 mod snapshot;
 mod subscription;
 mod trial;
@@ -28,7 +27,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http::HeaderMap;
 use serde_json::Value;
-pub use signature::{sign, verify};
 use tallyhold_rules::billing::{History, Sale, Subscription, Told};
 use tallyhold_rules::catalog::Section;
 use tallyhold_rules::event::Envelope;
@@ -46,17 +44,20 @@ use crate::stripe::settings::StripeSettings;
 use crate::stripe::snapshot::Origin;
 use crate::trial::TestMode;
 use crate::{
-    BatchMeter, Check, Directory, Folded, Follows, Outside, Parsed, Payments, Provider, Refetch, Registration, Skip,
-    SubscriptionReader, SubscriptionUpdate, Webhook, fields,
+    BatchMeter, Check, Directory, Folded, Follows, Outside, Parsed, Payments, Provider, Refetch, Registration,
+    SignatureScheme, Skip, SubscriptionReader, SubscriptionUpdate, Webhook,
 };
 
 pub const NAME: ProviderName = ProviderName::new("stripe");
+
+pub const SIGNATURE: SignatureScheme =
+    SignatureScheme { header: "Stripe-Signature", time: "t=", digest: "v1=", separator: ',', joiner: "." };
 
 const METER_MAX_AGE: Duration = Duration::from_secs(300);
 
 pub(crate) const REGISTRATION: Registration = Registration {
     name: NAME,
-    webhook: Webhook { signature_header: Some("Stripe-Signature"), content_type: "application/json" },
+    webhook: Webhook { signature_header: Some(SIGNATURE.header), content_type: "application/json" },
     read: |section| {
         let settings: Option<StripeSettings> = section.map(Section::read).transpose()?;
         Ok(Unconnected {
@@ -112,12 +113,7 @@ impl Provider for Stripe {
             )
             .into());
         }
-        let mut secrets = Vec::new();
-        for name in &self.settings.webhook_secrets {
-            secrets.extend(self.outside.secrets.get(name.as_str()).await?);
-        }
-        let header = fields::header(headers, "stripe-signature").unwrap_or_default();
-        signature::verify(header, body, &secrets, self.outside.runtime.now())?;
+        SIGNATURE.verify_delivery(headers, body, &self.settings.webhook_secrets, &self.outside).await?;
         Ok(events::envelope(body)?)
     }
 

@@ -13,14 +13,10 @@ use super::checkout::{is_paid, named_pack};
 use super::events::{check_origin, subscription_of};
 use super::subscription::{customer, named_account, time};
 use super::{NAME, Stripe};
-use crate::{Skip, fields};
+use crate::fields;
 
 /// Of 100 lines each. An invoice has at most 250 of its own.
 const MAX_PAGES: usize = 5;
-
-fn unreadable(skip: Skip) -> Error {
-    Error::invalid(skip.why())
-}
 
 impl Stripe {
     pub(super) async fn sale_in_event(&self, event: &Value, catalog: &Catalog) -> Result<Sale, Error> {
@@ -51,7 +47,7 @@ impl Stripe {
             || (invoice.is_none()
                 && (session["mode"] == "subscription" || session["invoice_creation"]["enabled"] == true))
         {
-            return Ok(Sale { purchases: Vec::new(), replaces_named_pack });
+            return Ok(Sale { replaces_named_pack, ..Sale::default() });
         }
         let order = Order {
             pack: String::new(),
@@ -62,7 +58,7 @@ impl Stripe {
             intent: self.intent_of(session, invoice.as_ref()).await?,
             also_known_as: invoice.iter().chain(Some(&id).filter(|_| replaces_named_pack)).cloned().collect(),
         };
-        let named = named_account(session, &self.settings).map_err(unreadable)?;
+        let named = named_account(session, &self.settings).map_err(Error::from)?;
         let buyer = Checkout {
             provider: NAME,
             session: invoice.unwrap_or(id),
@@ -72,7 +68,7 @@ impl Stripe {
             subscription: fields::id(&session["subscription"]),
             order: Ok(order),
         };
-        Ok(Sale { purchases: buyer.for_each_pack(packs), replaces_named_pack })
+        Ok(Sale { purchases: buyer.for_each_pack(packs), replaces_named_pack, ..Sale::default() })
     }
 
     async fn sale_in_invoice(&self, invoice: &Value, at: Time, catalog: &Catalog) -> Result<Sale, Error> {
@@ -83,13 +79,13 @@ impl Stripe {
             return Ok(Sale::default());
         }
         let ((subscription, details), intent) = (subscription_of(invoice), self.intent_of(invoice, Some(&id)).await?);
-        let named_in = |object| named_account(object, &self.settings).map_err(unreadable);
+        let named_in = |object| named_account(object, &self.settings).map_err(Error::from);
         let mut named = named_in(invoice)?.or(named_in(details)?);
         // A session does not copy its metadata to the invoice that it makes.
         if let Some(intent) = intent.as_ref().filter(|_| named.is_none() && subscription.is_none()) {
             let sessions = self.optional_list("/v1/checkout/sessions", ("payment_intent", intent)).await?;
             let session = sessions.iter().find(|it| it["payment_intent"] == intent.as_str());
-            named = named_account(session.unwrap_or(&Value::Null), &self.settings).map_err(unreadable)?;
+            named = named_account(session.unwrap_or(&Value::Null), &self.settings).map_err(Error::from)?;
         }
         let (paid, paid_at) = (
             fields::whole(&invoice["amount_paid"]).unwrap_or(0),
@@ -114,7 +110,7 @@ impl Stripe {
             subscription,
             order: Ok(order),
         };
-        Ok(Sale { purchases: buyer.for_each_pack(packs), replaces_named_pack: false })
+        Ok(Sale { purchases: buyer.for_each_pack(packs), ..Sale::default() })
     }
 
     /// `embedded` if it is the whole list.

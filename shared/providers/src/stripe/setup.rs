@@ -22,10 +22,7 @@ pub(super) fn is_forbidden(error: &ProviderError) -> bool {
 #[async_trait]
 impl Setup for Stripe {
     fn secret_names(&self) -> SecretNames {
-        SecretNames {
-            webhook: self.settings.webhook_secrets.iter().map(|name| name.as_str().into()).collect(),
-            outgoing: self.settings.api_key.iter().map(|name| name.as_str().into()).collect(),
-        }
+        SecretNames::of(&self.settings.webhook_secrets, self.settings.api_key.as_ref())
     }
 
     fn event_types(&self) -> Vec<&'static str> {

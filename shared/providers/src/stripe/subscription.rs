@@ -1,8 +1,8 @@
 //! A subscription object, in the shapes before and after API version 2025-03-31.
 
+use crate::items::Item;
 use serde_json::Value;
 use tallyhold_rules::amount::MAX_AMOUNT;
-use tallyhold_rules::cycle::Step;
 use tallyhold_rules::time::Span;
 use tallyhold_rules::{AccountId, CustomerRef, Key, Time};
 
@@ -10,7 +10,7 @@ use super::NAME;
 use crate::Skip;
 use crate::fields::{self, odd};
 use crate::stripe::settings::AccountSource;
-use crate::stripe::snapshot::{Item, PauseCollection, Previous, Snapshot, Status};
+use crate::stripe::snapshot::{PauseCollection, Previous, Snapshot, Status};
 use crate::stripe::{Origin, StripeSettings};
 
 /// Stripe's own limit.
@@ -118,20 +118,13 @@ fn item(item: &Value, subscription: &Value) -> Option<Item> {
         let span = Span { start: time(&object["current_period_start"])?, end: time(&object["current_period_end"])? };
         (!span.is_empty()).then_some(span)
     };
-    let count = fields::whole(&recurring["interval_count"]).unwrap_or(1).clamp(1, 1_095) as u16;
     let is_metered = recurring["usage_type"] == "metered";
     Some(Item {
         price: name(price)?,
         lookup_key: name(&price["lookup_key"]),
         product: name(&price["product"]),
         quantity: fields::whole(&item["quantity"]).map(|quantity| quantity.clamp(0, MAX_AMOUNT)),
-        step: match recurring["interval"].as_str() {
-            Some("day") => Some(Step::Days(count)),
-            Some("week") => Some(Step::Days(7 * count)),
-            Some("month") => Some(Step::Months(count.min(36))),
-            Some("year") => Some(Step::Months(12 * count.min(3))),
-            _ => None,
-        },
+        step: fields::step(&recurring["interval"], &recurring["interval_count"]),
         period: period(item).or_else(|| period(subscription)),
         is_metered,
         meter: recurring.get("meter").filter(|_| is_metered).map(|meter| name(meter).unwrap_or_default()),

@@ -78,6 +78,20 @@ pub fn unknown_pack(pack: &str, account: Option<&AccountId>) -> NewReview {
     NewReview::new(ReviewKind::UnknownPack, format!("no pack {pack}"), account, detail)
 }
 
+/// `price` is quoted already.
+pub fn unknown_pack_price(price: &str) -> NewReview {
+    let detail = format!(
+        "the one-time price {price} was paid, and the catalog has no pack for it; add it to a pack or ignore_prices. {RETRIED}"
+    );
+    NewReview::new(ReviewKind::UnknownPack, format!("no pack for price {price}"), None, detail)
+}
+
+pub fn part_of_pack(pack: &str) -> NewReview {
+    let cause = format!("a recurring price of pack {pack} was paid for part of a period");
+    let detail = format!("{cause}, and gave no credits. Grant its share by hand, and dismiss this");
+    NewReview::new(ReviewKind::UngrantedPack, cause, None, detail)
+}
+
 /// `first` is the first thing that it happened to, and `cause` says what to do.
 pub fn unreadable(kind: ReviewKind, first: &str, cause: &str, account: Option<&AccountId>) -> NewReview {
     NewReview::new(kind, format!("{} {cause}", kind.name()), account, format!("{first} was not applied: {cause}"))

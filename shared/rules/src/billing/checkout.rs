@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::causes;
-use crate::billing::Purchase;
+use crate::billing::{Purchase, ReturnFact};
 use crate::review::{NewReview, ReviewKind};
 use crate::{AccountId, Amount, Catalog, CustomerRef, Key, ProviderName, Time};
 
@@ -29,6 +29,7 @@ pub struct Order {
     /// In the currency's smallest unit.
     pub paid: i64,
     pub currency: Option<String>,
+    /// What its refunds and disputes name: the payment, or its line of the payment.
     pub intent: Option<Key>,
     /// The payment's other objects, which may name its pack too.
     pub also_known_as: Vec<Key>,
@@ -43,12 +44,17 @@ pub struct StrayPack {
     pub pack: String,
 }
 
-/// The packs that a payment's lines name by their prices.
+/// What an event says of a payment's lines.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sale {
+    /// The packs that they name by their prices.
     pub purchases: Vec<Checkout>,
     /// Whether a pack that its metadata names is among them, and so must not be granted as well.
     pub replaces_named_pack: bool,
+    /// Why a line that was paid for gives nothing.
+    pub doubt: Option<NewReview>,
+    /// Money that went back, by the `intent` of each line's order.
+    pub returns: Vec<(Key, ReturnFact)>,
 }
 
 impl Checkout {

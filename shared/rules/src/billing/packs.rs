@@ -78,6 +78,16 @@ pub enum ReturnFact {
         amount: i64,
         status: DisputeStatus,
     },
+    /// Disputed money that came back, told without its dispute. One that was itself undone has the amount 0.
+    Reversal {
+        id: Key,
+        amount: i64,
+    },
+    /// A refund of tax alone, which lowers what was paid and takes nothing back. One that failed has the amount 0.
+    Tax {
+        id: Key,
+        amount: i64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -101,11 +111,13 @@ pub struct Payment {
     pub refunded: Option<(Time, i64)>,
     pub refunds: BTreeMap<Key, Refund>,
     pub disputes: BTreeMap<Key, (Time, DisputeStatus, i64)>,
+    pub reversals: BTreeMap<Key, i64>,
+    pub tax_refunds: BTreeMap<Key, i64>,
 }
 
 impl Payment {
     pub fn new(intent: Key) -> Payment {
-        let (refunds, disputes) = Default::default();
+        let (refunds, disputes, reversals, tax_refunds) = Default::default();
         Payment {
             intent,
             session: None,
@@ -115,6 +127,8 @@ impl Payment {
             refunded: None,
             refunds,
             disputes,
+            reversals,
+            tax_refunds,
         }
     }
 
@@ -151,6 +165,8 @@ impl Payment {
                     *known = (at, status, amount);
                 }
             }
+            ReturnFact::Reversal { ref id, amount } => keep_least(&mut self.reversals, id, amount),
+            ReturnFact::Tax { ref id, amount } => keep_least(&mut self.tax_refunds, id, amount),
         }
     }
 
@@ -163,25 +179,41 @@ impl Payment {
             i128::from(total)
                 - sum(&|refund| refund.created <= at && refund.failed_at.is_some_and(|failed| failed >= at))
         });
-        let disputes = self.disputes.values();
-        let disputed = disputes.filter(|(_, status, _)| matches!(status, DisputeStatus::Open | DisputeStatus::Lost));
         let resolved = self.disputes.values().filter(|(_, status, _)| *status == DisputeStatus::Refunded);
         let by_dispute = resolved.clone().map(|(at, ..)| *at).min().map_or(0, |opened| {
             let earlier = sum(&|refund| refund.failed_at.is_none() && refund.created < opened - MINUTE);
             earlier + resolved.map(|it| i128::from(it.2)).sum::<i128>()
         });
         let refunded = by_charge.max(by_dispute).max(sum(&|refund| refund.failed_at.is_none()));
-        refunded + disputed.map(|it| i128::from(it.2)).sum::<i128>()
+        refunded + self.disputed()
+    }
+
+    /// A won dispute may be told as itself and as a reversal, and comes back once.
+    fn disputed(&self) -> i128 {
+        let sum = |wanted: DisputeStatus| -> i128 {
+            self.disputes.values().filter(|(_, status, _)| *status == wanted).map(|it| i128::from(it.2)).sum()
+        };
+        let of_those_not_yet_won = (total(&self.reversals) - sum(DisputeStatus::Won)).max(0);
+        (sum(DisputeStatus::Open) + sum(DisputeStatus::Lost) - of_those_not_yet_won).max(0)
     }
 
     /// The credits that should be taken back in all: rounded down, and never more than the pack.
     pub fn to_take_back(&self, purchase: &Purchase) -> i64 {
         let paid = i128::from(if purchase.paid > 0 { purchase.paid } else { self.charged.unwrap_or(0) });
+        let paid = paid - total(&self.tax_refunds);
         if paid <= 0 {
             return 0;
         }
         (i128::from(purchase.credits) * self.returned().clamp(0, paid) / paid) as i64
     }
+}
+
+fn keep_least(amounts: &mut BTreeMap<Key, i64>, id: &Key, amount: i64) {
+    amounts.entry(id.clone()).and_modify(|known| *known = amount.min(*known)).or_insert(amount);
+}
+
+fn total(amounts: &BTreeMap<Key, i64>) -> i128 {
+    amounts.values().copied().map(i128::from).sum()
 }
 
 #[cfg(test)]
@@ -195,7 +227,17 @@ mod tests {
         let refund =
             |at, has_failed| ReturnFact::Refund { id: id("re"), at: day(at), created: day(2), amount: 30, has_failed };
         let dispute = |at, status| ReturnFact::Dispute { id: id("dp"), at: day(at), amount: 100, status };
+        let again = ReturnFact::Dispute { id: id("again"), at: day(12), amount: 40, status: DisputeStatus::Lost };
+        let reversal = |amount| ReturnFact::Reversal { id: id("back"), amount };
+        let tax = |amount| ReturnFact::Tax { id: id("vat"), amount };
         let rows = [
+            (vec![tax(20)], 0),
+            (vec![tax(20), refunded(80)], 500),
+            (vec![tax(20), tax(0), refunded(80)], 400),
+            (vec![dispute(2, DisputeStatus::Lost), reversal(100)], 0),
+            (vec![dispute(2, DisputeStatus::Lost), reversal(100), reversal(0)], 500),
+            (vec![refunded(30), reversal(100)], 150),
+            (vec![dispute(9, DisputeStatus::Won), reversal(100), again], 200),
             (vec![refunded(30), refund(2, false)], 150),
             (vec![refunded(30), refund(4, true)], 0),
             (vec![dispute(2, DisputeStatus::Inquiry)], 0),

@@ -85,7 +85,8 @@ pub struct SubscriptionState {
     pub since: Option<Time>,
     /// Whether its payment state counts even while it gives no plan.
     pub awaits_payment: bool,
-    /// Its period began with a change of plan, and not one to a better plan than the customer has just had.
+    /// Its period gives no allowance to a cycle that has just had one: it began late, or with a change of plan that is
+    /// not to a better one than the customer has just had.
     pub is_plan_switch: bool,
     pub pause: Option<Pause>,
     pub invoicing: Invoicing,

@@ -38,7 +38,7 @@ impl FakeKinde {
     }
 
     /// The bodies of the webhooks that calls have caused since the last time.
-    pub fn take_webhooks(&self) -> Vec<String> {
+    pub(super) fn take_unsent(&self) -> Vec<String> {
         let (unsent, faults) = {
             let mut state = self.state();
             (std::mem::take(&mut state.unsent), state.faults.clone())

@@ -3,6 +3,7 @@
 mod management;
 mod server;
 mod signing;
+mod stand_in;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -11,6 +12,7 @@ use chrono::{FixedOffset, SecondsFormat};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 pub use signing::{sign_with, sign_with_header};
+pub(crate) use stand_in::ACCESS;
 use tallyhold_rules::Time;
 use tallyhold_rules::cycle::Schedule;
 use tallyhold_rules::time::Span;

@@ -5,6 +5,7 @@ mod objects;
 mod payments;
 mod server;
 mod shop;
+mod stand_in;
 mod webhook_endpoints;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ pub use objects::{Price, Subscription, pack_session, paid_invoice};
 pub use payments::{Card, Charge};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+pub(crate) use stand_in::ACCESS;
 use tallyhold_rules::Time;
 use tallyhold_rules::time::Span;
 use tallyhold_runtime::Clock;
@@ -64,6 +66,9 @@ pub struct StripeState {
     #[serde(default)]
     pub webhook_endpoints: Vec<Value>,
     pub events: Vec<Value>,
+    /// The events that requests have caused, until `dev` delivers them.
+    #[serde(skip)]
+    unsent: Vec<Value>,
     pub meters: Vec<Value>,
     pub meter_events: Vec<MeterEvent>,
     /// Customers that a list of subscriptions cannot be filtered by.
@@ -170,7 +175,7 @@ impl FakeStripe {
     /// The body and the `Stripe-Signature` of one delivery.
     pub fn sign(&self, event: &Value) -> (String, String) {
         let body = serde_json::to_string_pretty(event).expect("a value is JSON");
-        let signature = tallyhold_providers::stripe::sign(WEBHOOK_SECRET, body.as_bytes(), self.clock.now());
+        let signature = tallyhold_providers::stripe::SIGNATURE.sign(WEBHOOK_SECRET, body.as_bytes(), self.clock.now());
         (body, signature)
     }
 

@@ -40,17 +40,27 @@ impl FakeStripe {
                     uri.query().unwrap_or_default().as_bytes()
                 });
                 if let Some(session) = uri.path().strip_prefix("/pay/") {
-                    return stripe.pay_page(session, (method == Method::POST).then_some(&fields));
+                    return stripe
+                        .noting_events(|| stripe.pay_page(session, (method == Method::POST).then_some(&fields)));
                 } else if uri.path() == "/portal" {
                     return Html(PORTAL_PAGE).into_response();
                 }
                 let host = headers.get("host").and_then(|it| it.to_str().ok()).unwrap_or("127.0.0.1");
                 let own_url = format!("http://{host}{}", whole.path().strip_suffix(uri.path()).unwrap_or_default());
-                let (status, json) =
-                    stripe.state().answer((&method, uri.path(), &own_url), &headers, &fields, stripe.clock.now());
+                let (status, json) = stripe.noting_events(|| {
+                    stripe.state().answer((&method, uri.path(), &own_url), &headers, &fields, stripe.clock.now())
+                });
                 (StatusCode::from_u16(status).unwrap_or_default(), Json(json)).into_response()
             },
         )
+    }
+
+    fn noting_events<T>(&self, answer: impl FnOnce() -> T) -> T {
+        let seen = self.state().events.len();
+        let answer = answer();
+        let StripeState { events, unsent, .. } = &mut *self.state();
+        unsent.extend_from_slice(&events[seen..]);
+        answer
     }
 }
 

@@ -122,7 +122,7 @@ shape! {
         disputes: BTreeMap<Key, (Time, DisputeStatus, i64)>,
     }
     since 1 { is_from_checkout: bool }
-    since 2 { more: BTreeSet<Key> }
+    since 2 { more: BTreeSet<Key>, reversals: BTreeMap<Key, i64>, tax_refunds: BTreeMap<Key, i64> }
 }
 
 shape! { Refund { created: Time, amount: i64, failed_at: Option<Time> } }

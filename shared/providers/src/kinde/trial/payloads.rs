@@ -4,18 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::kinde::events::lacks_its_plan;
+use crate::kinde::events::{HANDLED_TYPES, lacks_its_plan};
 use crate::trial::{Finding, Stop, require};
-
-const HANDLED_TYPES: [&str; 7] = [
-    "customer.plan_assigned",
-    "customer.plan_changed",
-    "customer.agreement_created",
-    "customer.agreement_cancelled",
-    "customer.payment_succeeded",
-    "customer.payment_failed",
-    "customer.invoice_overdue",
-];
 
 fn field_names(prefix: &str, value: &Value) -> Vec<String> {
     match value.as_object() {
