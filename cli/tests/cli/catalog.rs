@@ -31,6 +31,24 @@ async fn init_writes_a_catalog_whose_commented_settings_are_valid_too() {
 }
 
 #[tokio::test]
+async fn the_readmes_price_list_can_be_rehearsed_as_it_says() {
+    let (shell, readme) = (Shell::offline(), include_str!("../../../README.md"));
+    shell.write("tallyhold.toml", readme.split("```").find_map(|block| block.strip_prefix("toml\n")).unwrap());
+    let shell = shell.start_dev_with("--stand-ins").await;
+    shell.run("trigger subscription acme").await.exits(0).prints("plan free to pro");
+    shell.run("trigger pack acme").await.exits(0);
+    assert_eq!(shell.json("account acme").await["features"]["usage"]["available"], 14_000_000);
+}
+
+#[tokio::test]
+async fn the_example_catalog_has_a_rate_for_the_readmes_model_call() {
+    let shell = Shell::with_dev().await;
+    let hold = json!({"rate": "gpt-5", "quantities": {"input": 2, "output": 500}});
+    shell.api(Method::PUT, "/v1/accounts/acme/holds/call", hold).await;
+    assert_eq!(shell.json("account acme").await["features"]["tokens"]["held"], 502);
+}
+
+#[tokio::test]
 async fn check_names_the_line_and_never_a_secret() {
     let shell = Shell::offline();
     shell.write("a.toml", "default_plan = \"free\"\n[plans.free]\nlimits = { tokens = 5 }\n");
