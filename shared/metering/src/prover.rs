@@ -95,7 +95,7 @@ impl Meters {
         };
         let proved = async {
             let mut session = Session::open(self, providers, meter, &mut lock, wanted).await?;
-            let (evidence, failure) = match session.prepare(wanted).await {
+            let (evidence, failure) = match session.prepare(session.with_unproved(wanted)).await {
                 Ok(()) => session.prove(counters_rebuilt).await?,
                 Err(error @ (Error::Provider(_) | Error::NotReady(_))) => {
                     (vec![session.prove_unreadable(&error, counters_rebuilt).await?], Some(error))

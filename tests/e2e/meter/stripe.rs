@@ -164,6 +164,19 @@ async fn a_batch_that_is_dropped_in_the_minute_of_a_cancellation_is_missed() {
 }
 
 #[tokio::test]
+async fn a_period_that_missed_its_proof_gets_it_two_cycles_later_and_then_rests() {
+    let rig = Rig::start(Stripe, "").await;
+    rig.bill(100).await;
+    rig.next_write(ProviderMishap::SilentDrop);
+    rig.bill(7).await;
+    assert_has(&rig.prove().await, json!({"verdict": "pending"}));
+    rig.clock.set(time(RENEWAL) + 29 * DAY);
+    rig.nightly().await;
+    rig.review("late_usage", "7 were not billed").await;
+    assert!(rig.proofs().await.iter().all(|it| it["cycle_start"] != START));
+}
+
+#[tokio::test]
 async fn a_new_period_heard_of_late_bills_nothing_twice() {
     for (offset, gap) in LATE_NEWS {
         let rig = Rig::start(Stripe, "").await;

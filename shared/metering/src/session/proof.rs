@@ -2,12 +2,23 @@
 
 use tallyhold_rules::Time;
 use tallyhold_rules::meter::{Cause, Evidence, Judgement, MeterPeriod, Phase, Reading, Takes, Verdict, judge};
-use tallyhold_rules::time::{HOUR, MINUTE};
+use tallyhold_rules::time::{DAY, HOUR, MINUTE, Span};
 use tallyhold_runtime::{Error, Metric};
 
 use crate::session::{Pushed, RECHECK_MS, Session};
 
+/// So that a meter which can never be proved costs a bounded number of nights.
+const UNPROVED_FOR_MS: i64 = 35 * DAY;
+
 impl Session<'_> {
+    /// Reaches back to the periods that missed their proof, as when short cycles pass between two nights.
+    pub(crate) fn with_unproved(&self, wanted: Span) -> Span {
+        let is_readable =
+            |period: &&MeterPeriod| self.takes() == Takes::Batches && self.now() - period.end < UNPROVED_FOR_MS;
+        let unproved = self.known().filter(is_readable).filter(|period| period.is_unproved());
+        Span { start: unproved.map(|period| period.id.start).fold(wanted.start, Time::min), ..wanted }
+    }
+
     /// The evidence of each period, newest first, and the first error from the provider.
     pub(crate) async fn prove(&mut self, counters_rebuilt: bool) -> Result<(Vec<Evidence>, Option<Error>), Error> {
         let (mut all, mut failure) = (Vec::new(), None);

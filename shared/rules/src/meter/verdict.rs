@@ -125,6 +125,15 @@ impl MeterPeriod {
         }
     }
 
+    /// Whether the provider has not been seen to hold all that was sent.
+    pub fn is_unproved(&self) -> bool {
+        let has_seen = |it: &Evidence| match it.cause {
+            Some(Cause::SharedMeter) => it.verdict != Verdict::Pending && it.sent == self.sent,
+            _ => it.read_back.or(it.provider) == Some(self.sent),
+        };
+        self.adoption == Adoption::Written && !self.evidence.as_ref().is_some_and(has_seen)
+    }
+
     /// The minutes old enough to be free of lag. Their total exposes a loss even while new batches keep coming.
     pub fn settled_minutes(&self, lag_ms: i64, now: Time) -> Option<Span> {
         let cut = (now - lag_ms - MINUTE).floor(MINUTE);
