@@ -71,8 +71,9 @@ impl<'a> Held<'a> {
                 self.doubt = has_just_switched.then_some(Doubt::WhichAgreement);
             }
             KindeChange::ReadNone => {
-                self.found_gone_at = (cancellation.is_none() && self.ended_at.is_none()).then_some(at);
-                self.end(cancellation.map_or(at, KindeFact::at));
+                let guessed = self.ends_at.map_or(at, |planned| planned.min(at));
+                self.found_gone_at = (cancellation.is_none() && self.ended_at.is_none()).then_some(guessed);
+                self.end(cancellation.map_or(guessed, KindeFact::at));
             }
             KindeChange::Given if fact.plan_key.is_none() && named.is_some() && named == self.agreement => {}
             KindeChange::Given if fact.plan_key.is_none() => {
@@ -91,9 +92,10 @@ impl<'a> Held<'a> {
             }
             KindeChange::Read { period, billed_since, ends_at } => {
                 self.cancellation = cancellation.filter(|it| {
-                    let may_be_this_one =
-                        ends_at.is_none() && (it.agreement.is_none() || it.agreement == fact.agreement);
-                    may_be_this_one && at - it.at() <= CLOCK_SKEW_MS
+                    let is_near = |time: Time| time - it.at() <= CLOCK_SKEW_MS;
+                    (it.agreement.is_none() || it.agreement == fact.agreement)
+                        && is_near(at)
+                        && ends_at.is_none_or(is_near)
                 });
                 self.move_to(named);
                 self.give(fact, billed_since.unwrap_or(at));
@@ -165,6 +167,8 @@ mod tests {
             (vec![read(0, "a"), cancelled(10, ""), read(11, "b"), cancelled(50, ""), gone(90)], 50),
             (vec![read(0, "a"), cancelled(10, "a"), read(20, "a"), gone(90)], 90),
             (vec![read(0, "a"), cancelled(10, "a"), fact(11, live(Some(Time::MAX)), "a"), gone(90)], 90),
+            (vec![cancelled(10, ""), fact(11, live(Time::from_seconds(9)), "a"), gone(90)], 10),
+            (vec![fact(0, live(Time::from_seconds(50)), "a"), gone(90)], 50),
             (vec![read(0, "a"), gone(8), cancelled(10, "")], 10),
             (vec![read(0, "a"), gone(8), cancelled(90, "")], 8),
         ];
