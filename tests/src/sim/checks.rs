@@ -95,8 +95,9 @@ pub async fn converged(world: &World) -> Result<u64, Violation> {
         demand!(matches!(event["status"].as_str(), Some("applied" | "ignored")), true, "whether {event} is finished");
     }
     let (reviews, mut ledgers) = (list(world, "/v1/admin/reviews").await?, BTreeMap::new());
+    let items = crate::stack::items_in(&world.dynamo);
     for account in ACCOUNTS {
-        let ledger = whole_ledger(world, account).await?;
+        let ledger = whole_ledger(world, account, &items).await?;
         check_ledger(world, account, &ledger)?;
         check_view(world, account, &ledger).await?;
         ledgers.insert(account, ledger);
@@ -113,7 +114,7 @@ pub async fn converged(world: &World) -> Result<u64, Violation> {
     check_meters(world, &ledgers, &reviews)
 }
 
-async fn whole_ledger(world: &World, account: &str) -> Result<Vec<Value>, Violation> {
+async fn whole_ledger(world: &World, account: &str, items: &[Value]) -> Result<Vec<Value>, Violation> {
     let mut entries = BTreeMap::new();
     // No cycle is shorter than this step, except one that a late subscription cut short at the very start.
     let steps = (-32..)
@@ -123,7 +124,7 @@ async fn whole_ledger(world: &World, account: &str) -> Result<Vec<Value>, Violat
     let instants: BTreeSet<Time> =
         steps.chain([world.schedule.anchor - 1, world.schedule.anchor, world.now()]).collect();
     let mut seen = BTreeSet::new();
-    for at in instants.into_iter().chain(recorded_cycles(world, account)) {
+    for at in instants.into_iter().chain(recorded_cycles(items, account)) {
         let probe = world.get(&format!("/v1/accounts/{account}/ledger?cycle={at}&limit=1")).await?;
         if seen.insert(probe["data"][0]["id"].to_string()) {
             for entry in list(world, &format!("/v1/accounts/{account}/ledger?cycle={at}")).await? {
@@ -135,16 +136,12 @@ async fn whole_ledger(world: &World, account: &str) -> Result<Vec<Value>, Violat
     Ok(entries.into_values().collect())
 }
 
-/// The starts of the cycles that the account has put away, however short.
-fn recorded_cycles(world: &World, account: &str) -> Vec<Time> {
-    let query = json!({"TableName": "tallyhold", "KeyConditionExpression": "pk = :pk", "ExpressionAttributeValues": {":pk": {"S": format!("account#{account}")}}});
-    let found = world.dynamo.call("Query", &query);
-    let starts = found["Items"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|item| item["sk"]["S"].as_str()?.strip_prefix("cycle#")?.parse().ok());
-    starts.map(Time::from_millis).collect()
+/// The starts of the cycles that the table has entries in, however short.
+fn recorded_cycles(items: &[Value], account: &str) -> Vec<Time> {
+    let is_entry =
+        |item: &&Value| item["pk"]["S"].as_str().is_some_and(|pk| pk.starts_with(&format!("ledger#{account}#")));
+    let start = |item: &Value| item["sk"]["S"].as_str()?.split('#').next()?.parse().ok().map(Time::from_millis);
+    Vec::from_iter(BTreeSet::from_iter(items.iter().filter(is_entry).filter_map(start)))
 }
 
 /// Promises 2 and 3: what was acknowledged is there once, and nothing else is.
