@@ -1,5 +1,5 @@
 // A chat with a usage bar. It needs a catalog with a rate for the model, as the recipe dollar-pool has:
-//   npm install tallyhold openai
+//   npm install openai git+file:///path/to/tallyhold
 //   TALLYHOLD_URL=… TALLYHOLD_KEY=… OPENAI_API_KEY=… node chat.mjs
 import { once } from "node:events";
 import { createServer } from "node:http";

@@ -18,7 +18,7 @@ pub struct Options {
     #[command(subcommand)]
     #[serde(flatten)]
     event: Event,
-    /// The stand-in that sends the event [default: the first that the catalog sets up]
+    /// The stand-in that sends the event [default: the first of the possible values that the catalog has]
     #[arg(long, global = true, value_parser = super::provider_names())]
     provider: Option<String>,
 }
