@@ -19,7 +19,7 @@ use crate::commit::{Action, Guard};
 use crate::guess::MAX_GUESSED;
 use crate::items::{AccountItem, LedgerEntry};
 use crate::read::Rows;
-use crate::record::from_row;
+use crate::record::{from_row, to_row};
 use crate::row::{ItemKey, Row};
 use crate::{Named, Record, Store, StoreError, Write};
 
@@ -106,8 +106,10 @@ impl LoadedBooks {
                 Changed::Hold(hold) => writes.push(self.put(hold)),
                 Changed::Claim(claim) => writes.push(self.put(claim)),
                 Changed::Member(member) => writes.push(self.put(member)),
-                Changed::Thing(thing) => writes.push(self.put(thing)),
-                Changed::Freed(thing) => writes.push(Write::remove::<Thing>(&thing.id())),
+                Changed::Thing(thing) => writes.push(self.put_thing(thing)),
+                Changed::Freed(thing) => {
+                    writes.push(Write { guard: Guard::of(self.read(thing)), ..Write::remove::<Thing>(&thing.id()) })
+                }
                 Changed::Tally(tally) => writes.push(self.put(tally)),
                 Changed::Shard(shard) => writes.push(self.put(shard)),
                 Changed::Timeline(timeline) => writes.push(self.put(timeline)),
@@ -146,8 +148,18 @@ impl LoadedBooks {
         LoadedBooks::of(account_item, after.account.clone())
     }
 
+    fn read<T: Named>(&self, record: &T) -> Option<u64> {
+        self.versions.get(&T::key_of(&record.id())).copied()
+    }
+
     fn put<T: Named>(&self, record: &T) -> Write {
-        Write::put(record, self.versions.get(&T::key_of(&record.id())).copied())
+        Write::put(record, self.read(record))
+    }
+
+    /// Its version follows the account's, so a thing that was freed and set again never passes for the earlier one.
+    fn put_thing(&self, thing: &Thing) -> Write {
+        let read = self.read(thing);
+        Write::of_row(to_row(thing, read.max(self.account_item.version).unwrap_or(0) + 1), Guard::of(read))
     }
 }
 

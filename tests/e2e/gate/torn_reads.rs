@@ -1,6 +1,9 @@
 //! A transaction becomes visible item by item, and no answer may depend on which came first.
 
+use std::slice;
+
 use serde_json::{Value, json};
+use tallyhold_rules::books::Need;
 use tallyhold_rules::time::DAY;
 use tallyhold_sandbox::dynamo::{Effect, Trap};
 use tallyhold_tests::client::assert_has;
@@ -113,4 +116,46 @@ async fn a_new_cycle_takes_up_early_usage_that_is_still_out_of_sight() {
     drop(hidden);
     expect(201, spend).await;
     assert_has(&scene.balance("tokens").await, json!({"used": 8}));
+}
+
+async fn with_projects(sizes: &[(&str, i64)]) -> Scene {
+    let scene = Scene::with_limit(10).await;
+    let catalog = super::CATALOG.replace("[features]", "[features]\nprojects = { kind = \"gauge\" }");
+    scene.instance().app.catalogs.put("test", &catalog).await.unwrap();
+    expect(200, scene.patch(json!({"limits": {"projects": 100}}))).await;
+    for (key, size) in sizes {
+        expect(201, scene.send("PUT", &format!("/gauges/projects/{key}"), json!({"amount": size}))).await;
+    }
+    scene
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thing_is_freed_once_while_it_is_still_in_sight() {
+    let scene = with_projects(&[("kept", 5), ("gone", 2)]).await;
+    let free = || scene.send("DELETE", "/gauges/projects/gone", Value::Null);
+    let mut hidden = scene.dynamo.trap(TRANSACT, "gone", Effect::Hide(&["gauges#"]));
+    let first = free();
+    hidden.sprung().await;
+    let mut commit = scene.dynamo.trap(TRANSACT, "gone", Effect::Wait);
+    let second = free();
+    commit.sprung().await;
+    drop(hidden);
+    expect(204, first).await;
+    drop(commit);
+    expect(204, second).await;
+    assert_eq!(scene.balance("projects").await["used"], 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_thing_that_is_freed_and_set_again_does_not_pass_for_the_earlier_one() {
+    let scene = with_projects(&[("site", 2)]).await;
+    let need = Need::Thing("projects".into(), "site".parse().unwrap());
+    let version = async || {
+        let loaded = scene.dynamo.store().load_books(&"acme".parse().unwrap(), slice::from_ref(&need)).await;
+        loaded.unwrap().version_of(&need).unwrap()
+    };
+    let earlier = version().await;
+    expect(204, scene.send("DELETE", "/gauges/projects/site", Value::Null)).await;
+    expect(201, scene.send("PUT", "/gauges/projects/site", json!({"amount": 5}))).await;
+    assert!(version().await > earlier);
 }

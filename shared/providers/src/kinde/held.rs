@@ -59,12 +59,9 @@ impl<'a> Held<'a> {
                 let has_just_switched =
                     self.unpaired.is_some_and(|(given, replaced)| replaced && at - given < ONE_CHANGE_MS);
                 self.former.extend(named);
-                if let Some(guessed) = found_gone_at.filter(|read_at| at - *read_at <= READ_MS) {
-                    self.terms
-                        .last_mut()
-                        .filter(|term| term.span.end == guessed)
-                        .into_iter()
-                        .for_each(|term| term.span.end = at);
+                let guessed = found_gone_at.filter(|read_at| at - *read_at <= READ_MS);
+                if let Some(term) = self.terms.last_mut().filter(|term| Some(term.span.end) == guessed) {
+                    term.span.end = at;
                 }
                 self.end(at);
                 self.cancellation = Some(fact);
@@ -167,8 +164,8 @@ mod tests {
             (vec![read(0, "a"), cancelled(10, ""), read(11, "b"), cancelled(50, ""), gone(90)], 50),
             (vec![read(0, "a"), cancelled(10, "a"), read(20, "a"), gone(90)], 90),
             (vec![read(0, "a"), cancelled(10, "a"), fact(11, live(Some(Time::MAX)), "a"), gone(90)], 90),
-            (vec![cancelled(10, ""), fact(11, live(Time::from_seconds(9)), "a"), gone(90)], 10),
-            (vec![fact(0, live(Time::from_seconds(50)), "a"), gone(90)], 50),
+            (vec![cancelled(10, ""), fact(11, live(Some(Time::from_millis(9_000))), "a"), gone(90)], 10),
+            (vec![fact(0, live(Some(Time::from_millis(50_000))), "a"), gone(90)], 50),
             (vec![read(0, "a"), gone(8), cancelled(10, "")], 10),
             (vec![read(0, "a"), gone(8), cancelled(90, "")], 8),
         ];

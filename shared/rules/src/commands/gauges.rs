@@ -65,7 +65,7 @@ pub(super) fn set(
         },
     });
     if books.things.insert(id, thing.clone()) != Some(thing.clone()) {
-        // Also for a thing of no size: a freed thing's version starts again, so only the account's guards it.
+        // Also for a thing of no size: a thing's version follows the account's.
         books.account.next_seq();
     }
     if growth != 0 {
