@@ -24,9 +24,9 @@ async function extendCatalog(dev) {
     .replace(`sso = {`, `voice = { kind = "gated", unit = "USD", decimals = 2 }\nsso = {`)
     .replace("clicks = 1_000 }", "clicks = 1_000, voice = 100 }")
     .replace(`clicks = "unlimited" }`, `clicks = "unlimited", voice = 2_000 }\n${VOICE_TERMS}`)
-    .replace("member_limits = { tokens = 40_000 }", `member_limits = { tokens = 150_000 }\nper_seat = ["tokens"]`);
-  const rates = "[rates.tokens]\nsmall = { input = 1 }\nlarge = { input = 10 }\n";
-  await dev.call("PUT", "/v1/admin/catalog", `report_tags = ["project"]\n${catalog}${rates}# ${MARKUP}\n`);
+    .replace("member_limits = { tokens = 40_000 }", `member_limits = { tokens = 150_000 }\nper_seat = ["tokens"]`)
+    .replace("[rates.tokens]", "[rates.tokens]\nsmall = { input = 1 }\nlarge = { input = 10 }");
+  await dev.call("PUT", "/v1/admin/catalog", `report_tags = ["project"]\n${catalog}# ${MARKUP}\n`);
 }
 
 export async function seed(dev) {
