@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use tallyhold_sandbox::paddle::Subscription as PaddleSubscription;
 
 use serde_json::json;
 use tallyhold_providers::{Fact, Providers, kinde, paddle, stripe};
 use tallyhold_rules::ProviderName;
 use tallyhold_rules::billing::Subscription;
 use tallyhold_runtime::{DeliveryError, Error};
+use tallyhold_sandbox::paddle::Subscription as PaddleSubscription;
 use tallyhold_sandbox::stripe::Subscription as StripeSubscription;
 use tallyhold_sandbox::{Signed, StandIns, TestClock};
 use tallyhold_store::{from_json, to_json};

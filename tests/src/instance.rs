@@ -1,7 +1,6 @@
 //! A function instance that is called directly, so that it works on virtual time.
 
 use std::sync::Arc;
-use tallyhold_providers::REGISTERED;
 
 use axum::Router;
 use axum::body::Body;
@@ -9,6 +8,7 @@ use http::Request;
 use http_body_util::BodyExt;
 use serde_json::Value;
 use tallyhold_platform::{Ports, Services};
+use tallyhold_providers::REGISTERED;
 use tallyhold_runtime::HttpTransport;
 use tallyhold_sandbox::dynamo::Dynamo;
 use tallyhold_sandbox::{LocalQueue, RecordedMetrics, VirtualClock};

@@ -5,7 +5,6 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
-use tallyhold_sandbox::paddle::FakePaddle;
 
 use async_trait::async_trait;
 use axum::Router;
@@ -18,6 +17,7 @@ use tallyhold_rules::Time;
 use tallyhold_runtime::{Clock, Deadline, Error, HttpTransport, RunSummary, Secrets};
 use tallyhold_sandbox::dynamo::Dynamo;
 use tallyhold_sandbox::kinde::FakeKinde;
+use tallyhold_sandbox::paddle::FakePaddle;
 use tallyhold_sandbox::stripe::FakeStripe;
 use tallyhold_sandbox::{
     Listener, LocalQueue, NOTICE_SECRET, RecordedMetrics, Signed, StandIns, TestClock, serve_on_loopback,

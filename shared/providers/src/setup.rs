@@ -1,6 +1,5 @@
 //! What `tallyhold setup` asks of a provider.
 
-use crate::settings::SecretName;
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
@@ -8,6 +7,7 @@ use secrecy::SecretString;
 use tallyhold_rules::{Catalog, Key};
 use tallyhold_runtime::Error;
 
+use crate::settings::SecretName;
 use crate::{Check, Providers};
 
 /// The secrets that a catalog names, by who needs them.

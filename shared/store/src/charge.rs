@@ -1,13 +1,13 @@
 //! A running total: one conditional update of the hold, and nothing else.
 
 use std::collections::HashMap;
-use tallyhold_rules::time::CLOCK_SKEW_MS;
 
 use aws_sdk_dynamodb::operation::update_item::UpdateItemError;
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
 use aws_sdk_dynamodb::types::{ReturnValue, ReturnValuesOnConditionCheckFailure};
 use tallyhold_rules::hold::Hold;
 use tallyhold_rules::rates::Quantities;
+use tallyhold_rules::time::CLOCK_SKEW_MS;
 use tallyhold_rules::{AccountId, Key, RequestId, Time};
 
 use crate::items::{LEASE, RENEWED_UNTIL, REPORTED, lease_partition, running_total};

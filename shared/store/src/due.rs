@@ -1,6 +1,5 @@
 //! The work index: sparse, sharded, and ordered by due time.
 
-use crate::items::partitions;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -13,6 +12,7 @@ use tallyhold_rules::meter::MeterPeriod;
 use tallyhold_rules::review::Review;
 use tallyhold_runtime::{Backlog, Error, Metric, Run, RunSummary};
 
+use crate::items::partitions;
 use crate::items::{AuditProgress, Heartbeat};
 use crate::record::from_row;
 use crate::row::{DUE, Item, ItemKey, Row, WORK, number, spread, text};

@@ -5,7 +5,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
-use tallyhold_sandbox::paddle::FakePaddle;
 
 use serde_json::{Value, json};
 use tallyhold_platform::sqs::SqsBatch;
@@ -15,6 +14,7 @@ use tallyhold_rules::cycle::{Schedule, Step};
 use tallyhold_runtime::{Clock, Deadline};
 use tallyhold_sandbox::dynamo::{Dynamo, Faults};
 use tallyhold_sandbox::kinde::FakeKinde;
+use tallyhold_sandbox::paddle::FakePaddle;
 use tallyhold_sandbox::stripe::FakeStripe;
 use tallyhold_sandbox::{
     InProcessTransport, Listener, LocalQueue, QueueFaults, RecordedMetrics, StandIns, VirtualClock,

@@ -1,6 +1,5 @@
 //! What a transaction bought. Packs and amounts come from its lines alone, since a browser can set its custom data.
 
-use crate::items::listed;
 use std::collections::BTreeSet;
 
 use serde_json::Value;
@@ -13,6 +12,7 @@ use super::events::{customer, items, time};
 use super::settings::PaddleSettings;
 use crate::Skip;
 use crate::fields::{self, odd};
+use crate::items::listed;
 
 pub struct Transaction<'a> {
     /// With no order of its own.

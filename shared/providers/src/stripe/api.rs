@@ -9,8 +9,7 @@ use tallyhold_runtime::{ProviderError, Transport};
 
 use super::events::HANDLED_TYPES;
 use crate::Listing;
-pub(super) use crate::call::segment;
-use crate::call::{Body, Call};
+use crate::call::{Body, Call, segment};
 
 pub(super) const API_VERSION: (&str, &str) = ("stripe-version", "2025-09-30.clover");
 

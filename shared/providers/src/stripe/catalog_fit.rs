@@ -1,15 +1,16 @@
 //! Whether Stripe has each price and meter of a catalog, and of the right kind.
 
-use crate::catalog_fit::{Found, Kind, sold, wanted};
 use serde_json::Value;
 use tallyhold_rules::Catalog;
 use tallyhold_rules::catalog::MeterRoute;
 use tallyhold_runtime::{Error, ProviderError};
 
 use super::NAME;
-use super::api::{StripeApi, segment};
+use super::api::StripeApi;
 use super::prices::is_metered;
 use super::setup::is_forbidden;
+use crate::call::segment;
+use crate::catalog_fit::{Found, Kind, sold, wanted};
 use crate::{BatchMeter, Check};
 
 const MAX_PAGES: usize = 20;

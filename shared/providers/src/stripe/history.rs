@@ -1,6 +1,5 @@
 //! One Stripe subscription, folded from its snapshots.
 
-use crate::items;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +10,7 @@ use tallyhold_rules::{AccountId, Catalog, CustomerRef, Key, Time};
 
 use super::{NAME, invoices, same_second};
 use crate::facts::{StoredPayment, is_default};
+use crate::items;
 use crate::stripe::invoices::{Invoice, Invoices};
 use crate::stripe::settings::PausedCollection;
 use crate::stripe::snapshot::{PauseCollection, Snapshot, Status};

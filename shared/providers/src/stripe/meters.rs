@@ -8,7 +8,7 @@ use tallyhold_rules::time::Span;
 use tallyhold_rules::{Key, RequestId};
 use tallyhold_runtime::ProviderError;
 
-use super::api::segment;
+use crate::call::segment;
 use crate::stripe::StripeApi;
 use crate::{BatchMeter, fields};
 

@@ -8,10 +8,11 @@ use tallyhold_rules::top_up::TopUp;
 use tallyhold_rules::{Catalog, CustomerRef, Key};
 use tallyhold_runtime::{Error, ProviderError};
 
-use super::api::{Form, StripeApi, segment};
+use super::api::{Form, StripeApi};
 use super::hosted_pages::url_of;
 use super::prices::{buys, id_of};
 use super::{NAME, Stripe};
+use crate::call::segment;
 use crate::{Collection, InvoiceState, Payments, Purchasing, fields};
 
 pub(super) const TOP_UP_KEY: &str = "tallyhold_top_up";

@@ -8,11 +8,11 @@ use tallyhold_rules::catalog::Role;
 use tallyhold_rules::{Catalog, Key, Time};
 use tallyhold_runtime::{Error, ProviderError};
 
-use super::api::segment;
 use super::checkout::{is_paid, named_pack};
 use super::events::{check_origin, subscription_of};
 use super::subscription::{customer, named_account, time};
 use super::{NAME, Stripe};
+use crate::call::segment;
 use crate::fields;
 
 /// Of 100 lines each. An invoice has at most 250 of its own.
@@ -58,7 +58,7 @@ impl Stripe {
             intent: self.intent_of(session, invoice.as_ref()).await?,
             also_known_as: invoice.iter().chain(Some(&id).filter(|_| replaces_named_pack)).cloned().collect(),
         };
-        let named = named_account(session, &self.settings).map_err(Error::from)?;
+        let named = named_account(session, &self.settings)?;
         let buyer = Checkout {
             provider: NAME,
             session: invoice.unwrap_or(id),
@@ -79,13 +79,13 @@ impl Stripe {
             return Ok(Sale::default());
         }
         let ((subscription, details), intent) = (subscription_of(invoice), self.intent_of(invoice, Some(&id)).await?);
-        let named_in = |object| named_account(object, &self.settings).map_err(Error::from);
+        let named_in = |object| named_account(object, &self.settings);
         let mut named = named_in(invoice)?.or(named_in(details)?);
         // A session does not copy its metadata to the invoice that it makes.
         if let Some(intent) = intent.as_ref().filter(|_| named.is_none() && subscription.is_none()) {
             let sessions = self.optional_list("/v1/checkout/sessions", ("payment_intent", intent)).await?;
             let session = sessions.iter().find(|it| it["payment_intent"] == intent.as_str());
-            named = named_account(session.unwrap_or(&Value::Null), &self.settings).map_err(Error::from)?;
+            named = named_account(session.unwrap_or(&Value::Null), &self.settings)?;
         }
         let (paid, paid_at) = (
             fields::whole(&invoice["amount_paid"]).unwrap_or(0),

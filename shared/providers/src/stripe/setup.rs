@@ -7,8 +7,9 @@ use tallyhold_rules::{Catalog, Key};
 use tallyhold_runtime::{Error, ProviderError};
 
 use super::Stripe;
-use super::api::{API_VERSION, Form, segment};
+use super::api::{API_VERSION, Form};
 use super::events::HANDLED_TYPES;
+use crate::call::segment;
 use crate::{Check, Endpoint, Endpoints, SecretNames, Setup, fields};
 
 const PATH: &str = "/v1/webhook_endpoints";

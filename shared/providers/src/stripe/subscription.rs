@@ -1,6 +1,5 @@
 //! A subscription object, in the shapes before and after API version 2025-03-31.
 
-use crate::items::Item;
 use serde_json::Value;
 use tallyhold_rules::amount::MAX_AMOUNT;
 use tallyhold_rules::time::Span;
@@ -9,6 +8,7 @@ use tallyhold_rules::{AccountId, CustomerRef, Key, Time};
 use super::NAME;
 use crate::Skip;
 use crate::fields::{self, odd};
+use crate::items::Item;
 use crate::stripe::settings::AccountSource;
 use crate::stripe::snapshot::{PauseCollection, Previous, Snapshot, Status};
 use crate::stripe::{Origin, StripeSettings};

@@ -3,11 +3,11 @@
 //! Each has one index row, in the sweeper's queue. An account's are in a few neighbouring shards of it, among those of
 //! other accounts.
 
-use super::keys::HOLD_PREFIX;
 use futures::future::try_join_all;
 use tallyhold_rules::hold::Hold;
 use tallyhold_rules::{AccountId, Key, Time};
 
+use super::keys::HOLD_PREFIX;
 use super::partitions;
 use crate::lists::{Hint, Order, readable};
 use crate::record::from_row;

@@ -3,9 +3,10 @@
 use async_trait::async_trait;
 
 use super::{StripeShopper, id_in};
+use crate::call::segment;
 use crate::fields;
 use crate::stripe::NAME;
-use crate::stripe::api::{Form, segment};
+use crate::stripe::api::Form;
 use crate::stripe::payments::TOP_UP_KEY;
 use crate::trial::{Buyer, Refund, Stop, TestCard, TopUpInvoices};
 

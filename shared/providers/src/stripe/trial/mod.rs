@@ -11,8 +11,9 @@ use tallyhold_rules::time::{HOUR, MINUTE, Span};
 use tallyhold_rules::{Key, Time};
 use tallyhold_runtime::{Error, ProviderError};
 
-use super::api::{Form, segment};
+use super::api::Form;
 use super::{Stripe, hosted_pages, subscription};
+use crate::call::segment;
 use crate::trial::{Buyer, Findings, Mode, Shopper, Stop, TestCard, TestMode, Trial};
 use crate::{Offer, Provider, Purchasing, fields};
 

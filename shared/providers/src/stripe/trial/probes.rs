@@ -6,8 +6,9 @@ use tallyhold_runtime::{Error, ProviderError};
 
 use super::{Customer, StripeShopper};
 use crate::Provider;
+use crate::call::segment;
 use crate::stripe::NAME;
-use crate::stripe::api::{Form, segment};
+use crate::stripe::api::Form;
 use crate::trial::{Finding, Findings, Stop, require};
 
 /// Every selection of these has its own sum, so one total tells which were counted.
